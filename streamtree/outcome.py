@@ -33,3 +33,5 @@ class Outcome:
     # The reason for each row that was neither predicted nor learned.
     refused: dict[int, str] = field(default_factory=dict)
     drifts: list[Drift] = field(default_factory=list)
+    # With `explain=True`: for each row, the steps from the root that its prediction took.
+    paths: list[list[dict[str, Any]] | None] | None = None

@@ -1,0 +1,123 @@
+"""The nodes that a view shows, in reading order. Every view of a tree is a loop over these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from streamtree.errors import SettingsError
+from streamtree.views.phrases import counted
+from streamtree.views.pruning import choose_children
+from streamtree.views.tree import (
+    Document,
+    Edge,
+    Node,
+    children_of,
+    edges_of,
+    pooled,
+    trees_of,
+    weight_of,
+)
+
+POOLED = -1  # the `number` of a row that stands for several branches
+# A forest shares a view's nodes among its trees, but each keeps enough for three tests.
+_FEWEST_NODES = 7
+
+
+class Row(NamedTuple):
+    number: int  # the node's index in the document, or POOLED
+    node: Node
+    edge: Edge | None  # None at the root
+    parent: int  # the parent's place among the rows; -1 at the root
+    depth: int
+    is_last: bool  # no sibling follows
+    is_leaf: bool  # no child is shown
+    hidden: int  # nodes of the tree that are folded into this row
+
+
+@dataclass(frozen=True)
+class Outline:
+    classes: list[Any]
+    rows: list[Row]  # depth first
+    title: str
+    note: str  # what was left out and why; empty for a whole tree
+
+
+def outlines(
+    document: Document, *, max_nodes: int | None = None, max_depth: int | None = None
+) -> list[Outline]:
+    """Outline each tree of a document. A tree is pruned only if it has more than `max_nodes`."""
+    if max_nodes is not None and max_nodes < 1:
+        raise SettingsError(f"max_nodes must be at least 1, not {max_nodes}")
+    if max_depth is not None and max_depth < 0:
+        raise SettingsError(f"max_depth must be at least 0, not {max_depth}")
+    trees = trees_of(document)
+    if "trees" not in document:
+        return [_outline(document, "Tree", max_nodes, max_depth)]
+    if max_nodes is not None:
+        max_nodes = max(max_nodes // len(trees), min(max_nodes, _FEWEST_NODES))
+    return [
+        _outline(tree, f"Tree {place} of {len(trees)}", max_nodes, max_depth)
+        for place, tree in enumerate(trees, 1)
+    ]
+
+
+def _outline(tree: Document, name: str, max_nodes: int | None, max_depth: int | None) -> Outline:
+    nodes = tree["nodes"]
+    chosen = None
+    if max_nodes is not None and len(nodes) > max_nodes:
+        chosen = choose_children(nodes, max_nodes)
+    rows = _rows(nodes, chosen, max_depth)
+    reasons = []
+    if chosen is not None:
+        classifies = "counts" in nodes[0]
+        rule = "C4.5's pessimistic error estimate" if classifies else "the squared error saved"
+        reasons.append(f"pruned for reading by {rule}")
+    if any(row.hidden and row.depth == max_depth for row in rows):
+        reasons.append(f"cut at depth {max_depth}")
+    note = f"{len(rows):,} of {len(nodes):,} nodes shown, {' and '.join(reasons)}."
+    title = f"{name}: {counted(len(nodes), 'node')}, {counted(weight_of(nodes[0]), 'record')}"
+    return Outline(tree["classes"], rows, title, note if reasons else "")
+
+
+def _rows(
+    nodes: list[Node], chosen: dict[int, set[int]] | None, max_depth: int | None
+) -> list[Row]:
+    sizes = [] if chosen is None and max_depth is None else _subtree_sizes(nodes)
+    rows: list[Row] = []
+    waiting: list[tuple[int, Edge | None, int, int, bool]] = [(0, None, -1, 0, True)]
+    while waiting:
+        number, edge, parent, depth, is_last = waiting.pop()
+        if number == POOLED:
+            assert chosen is not None
+            above = rows[parent]
+            rest = [child for child in children_of(above.node) if child not in chosen[above.number]]
+            node, hidden = pooled([nodes[child] for child in rest]), sum(sizes[i] for i in rest) - 1
+            rows.append(Row(number, node, edge, parent, depth, is_last, True, hidden))
+            continue
+        node = nodes[number]
+        edges = []
+        if depth != max_depth and (chosen is None or number in chosen):
+            edges = edges_of(node) if chosen is None else _chosen_edges(node, chosen[number])
+        hidden = sizes[number] - 1 if sizes and not edges else 0
+        for below in reversed(edges):
+            waiting.append((below.child, below, len(rows), depth + 1, below is edges[-1]))
+        rows.append(Row(number, node, edge, parent, depth, is_last, not edges, hidden))
+    return rows
+
+
+def _chosen_edges(node: Node, children: set[int]) -> list[Edge]:
+    every = edges_of(node)
+    edges = [edge for edge in every if edge.child in children]
+    if len(edges) < len(every):
+        values = tuple(edge.value for edge in edges if edge.op == "==")
+        edges.append(Edge(node["feature"], "other", values, False, POOLED))
+    return edges
+
+
+def _subtree_sizes(nodes: list[Node]) -> list[int]:
+    sizes = [1] * len(nodes)
+    for index in reversed(range(len(nodes))):
+        for child in children_of(nodes[index]):
+            sizes[index] += sizes[child]
+    return sizes

@@ -115,7 +115,11 @@ class _Demand:
             self.excluded.append(edge.value)
         elif edge.op == "other":
             self.excluded.extend(edge.value)
-        present = self.present and edge.op != "missing"
+        # A branch that no value can reach was made for the missing ones.
+        contradicts = (edge.op == "!=" and edge.value == equals) or (
+            above is not None and at_most is not None and above >= at_most
+        )
+        present = self.present and edge.op != "missing" and not contradicts
         missing = self.missing and (edge.or_missing or edge.op == "missing")
         excluded = self.excluded
         return _Demand(

@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 # Each format, with the number of nodes past which it is no longer pleasant to read.
-FORMATS = {"text": 100, "rules": 100, "dot": 50, "svg": 50, "html": 500}
+FORMATS = {"text": 100, "rules": 100, "dot": 40, "svg": 40, "html": 500}
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def report_page(documents: Iterable[Document], max_nodes: int | None) -> str:
     target = latest.get("fields", {}).get("target")
     title = "Decision forest" if "trees" in latest else "Decision tree"
     if target is not None:
-        title += f" for {phrases.word(target)}"
+        title += f" for “{phrases.bare(target)}”"
     return page(title, body, style=asset("report.css"), script=asset("report.js"))
 
 
@@ -102,7 +102,7 @@ def _figures(run: dict[str, Any], trees: list[list[Node]]) -> list[tuple[str, st
     leaves = sum("branches" not in node for nodes in trees for node in nodes)
     remark = "1 leaf" if leaves == 1 else f"{leaves:,} leaves"
     figures.append(("Nodes", f"{sum(map(len, trees)):,}", remark))
-    figures.append(("Depth", f"{max(map(_depth, trees)):,}", "tests on the longest path"))
+    figures.append(("Depth", f"{max(map(_depth, trees)):,}", "the longest path"))
     return figures
 
 

@@ -17,7 +17,7 @@ from streamtree.views.outline import Outline, Row
 from streamtree.views.tree import weight_of
 
 # In pixels.
-_MARGIN, _LINE, _BOX_HEIGHT, _ROW_HEIGHT, _COLUMN_GAP, _PADDING = 16, 20, 48, 56, 32, 8
+_MARGIN, _LINE, _BOX_HEIGHT, _ROW_HEIGHT, _COLUMN_GAP, _PADDING = 16, 20, 48, 56, 24, 8
 _CHARACTER = 7.3  # the advance of a 12-pixel monospaced font
 _FONT = 'font-family="ui-monospace,Menlo,Consolas,DejaVu Sans Mono,monospace" font-size="12"'
 _LONGEST_LINE = 56  # characters; the tooltip has the rest
@@ -83,10 +83,10 @@ def _draw_tree(
         x = lefts[row.depth]
         if row.depth:
             start, end = tops[row.parent] + _BOX_HEIGHT // 2, y + _BOX_HEIGHT // 2
-            bend = x - _COLUMN_GAP // 2
+            half = _COLUMN_GAP // 2
             parts.append(
-                f'<path d="M{x - _COLUMN_GAP} {start}C{bend} {start} {bend} {end} {x} {end}" '
-                f'fill="none" stroke="#b3bcc9" '
+                f'<path d="M{x - _COLUMN_GAP} {start}h{half}V{end}h{half}" '
+                f'fill="none" stroke="#b3bcc9" stroke-linejoin="round" '
                 f'stroke-width="{1 + 5 * weight_of(row.node) // records}"/>'
             )
         parts.append(_box(row, label, fills, x, y, widths[row.depth]))
@@ -104,17 +104,11 @@ def _labels(row: Row, outline: Outline) -> tuple[str, str, str]:
 
 
 def _stack(rows: list[Row], top: int) -> tuple[list[int], int]:
-    """Give each leaf a line of its own, and centre each parent on its first and last child."""
-    tops = [0] * len(rows)
-    for place, row in enumerate(rows):
-        if row.is_leaf:
-            tops[place], top = top, top + _ROW_HEIGHT
-    last_child_tops = [0] * len(rows)
-    for place, row in reversed(list(enumerate(rows))):
-        if not row.is_leaf:
-            tops[place] = (tops[place + 1] + last_child_tops[place]) // 2
-        if row.depth and row.is_last:
-            last_child_tops[row.parent] = tops[place]
+    """Give each leaf a line of its own, and put each parent level with its first child."""
+    tops = []
+    for row in rows:
+        tops.append(top)
+        top += _ROW_HEIGHT if row.is_leaf else 0
     return tops, top
 
 

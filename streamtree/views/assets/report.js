@@ -4,6 +4,7 @@
 const ROWS_AT_FIRST = 22; // about one screen
 const DEEPEST_INDENT = 12; // deeper rows state their depth instead
 const WIDEST_SIDE_MATRIX = 5; // classes
+const BADGES = { grown: "new split", moved: "split moved", restructured: "restructured", collapsed: "split removed" };
 
 const byId = (id) => document.getElementById(id);
 const count = (n) => n.toLocaleString("en-US");
@@ -72,7 +73,7 @@ function conditionCell(node) {
   if (node.hidden) tag(`+${counted(node.hidden, "node")} pruned`);
   if (node.change) {
     const [kind, detail] = node.change;
-    const badge = tag(kind, "change");
+    const badge = tag(BADGES[kind], "change");
     badge.title = detail;
     badge.style.setProperty("--kind", `var(--${kind})`);
   }
@@ -141,7 +142,7 @@ function showTree(frame) {
     tree.lowest = nodes.reduce((low, node) => Math.min(low, node.stats[0]), 0);
     tree.highest = nodes.reduce((high, node) => Math.max(high, node.stats[0]), -Infinity);
   }
-  const changed = tree.changes ? `${counted(tree.changes, "test")} changed since the snapshot before.` : "";
+  const changed = tree.changes ? `${counted(tree.changes, "test")} changed.` : "";
   byId("tree-title").textContent = tree.title;
   byId("tree-note").textContent = `${tree.note} ${changed}`;
   byId("answer-heading").textContent = classifies ? "Commonest class" : "Mean";

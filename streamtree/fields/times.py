@@ -1,0 +1,98 @@
+"""Reading cells as timestamps, and the features made of them."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import polars as pl
+
+from streamtree.fields.numbers import is_absent
+from streamtree.formats.cells import as_text
+from streamtree.formats.decoded import Context, nulls
+
+_D, _Y = "[0-9][0-9]?", "[0-9]{4}"
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+# Each way to write a date: its pattern, and its format. Day and month swap places in {}.
+_DATES = {
+    f"{_Y}-{_D}-{_D}": "%Y-%m-%d",
+    f"{_Y}/{_D}/{_D}": "%Y/%m/%d",
+    rf"{_D}\.{_D}\.{_Y}": "%d.%m.%Y",
+    f"{_D}/{_MONTH}/{_Y}": "%d/%B/%Y",
+    f"{_D} {_MONTH} {_Y}": "%d %B %Y",
+    f"{_D}-{_MONTH}-{_Y}": "%d-%B-%Y",
+    f"{_MONTH} {_D}, {_Y}": "%B %d, %Y",
+    f"[A-Z][a-z][a-z], {_D} {_MONTH} {_Y}": "%a, %d %B %Y",
+    f"{_D}/{_D}/{_Y}": "{}/{}/%Y",
+    f"{_D}-{_D}-{_Y}": "{}-{}-%Y",
+    f"{_D}/{_D}/[0-9][0-9]": "{}/{}/%y",
+}
+_ORDERS = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}
+_OFFSET = "[+-][0-9][0-9](?::?[0-9][0-9])?"
+_CLOCK = (
+    f"(?:(?P<join>[T: _]|, ){_D}:[0-9][0-9](?P<seconds>:[0-9][0-9](?P<fraction>[.,][0-9]+)?)?"
+    f"(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|UTC|GMT)| ?{_OFFSET})?)?"
+)
+_TIMESTAMP = f"^(?P<date>{'|'.join(_DATES)}){_CLOCK}$"
+TIMESTAMP = re.compile(_TIMESTAMP.removesuffix("$") + r"\Z")
+# A date that reads differently on the two sides of the Atlantic.
+EITHER_ORDER = f"^({_D})[-/]({_D})[-/][0-9][0-9]"
+PARTS = ("time", "hour", "weekday")
+
+
+def read_times(column: pl.Series, context: Context, order: str) -> tuple[pl.Series, list[int]]:
+    """Return microseconds since 1970, and the rows of cells that are neither times nor missing.
+
+    A time without a zone is taken as UTC. `order` is one of `_ORDERS`, or empty if unknown.
+    """
+    if column.dtype == pl.Datetime:
+        return column.alias("").dt.epoch("us"), []
+    cells = as_text(column).str.strip_chars()
+    times = nulls(len(cells), pl.Int64)
+    unread = cells.to_frame("cell").with_row_index("row").filter(cells.str.contains(_TIMESTAMP))
+    # One pass for each shape that the cells have. Nearly always they share one.
+    while len(unread) and (match := TIMESTAMP.match(unread["cell"][0])):
+        shape, format = _shape(match, context.options.dates or order)
+        alike = unread["cell"].str.contains(shape)
+        found, unread = unread.filter(alike), unread.filter(~alike)
+        if format:
+            text = found["cell"]
+            if "," in (match["fraction"] or ""):
+                text = text.str.replace(r",([0-9])", ".${1}")
+            parsed = text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+            times.scatter(found["row"], parsed.dt.epoch("us"))
+    if times.null_count() == cells.null_count():
+        return times, []
+    return times, (times.is_null() & ~is_absent(cells, context)).arg_true().to_list()
+
+
+def _shape(match: re.Match[str], order: str) -> tuple[str, str | None]:
+    """Return a pattern for the cells written just like this one, and their format if known."""
+    shape, format = next(date for date in _DATES.items() if re.fullmatch(date[0], match["date"]))
+    known = order or "{" not in format
+    format = format.format(*_ORDERS.get(order, ("", "")))
+    if join := match["join"]:
+        shape += f"{join}{_D}:[0-9][0-9]"
+        format += join + ("%I:%M" if match["half"] else "%H:%M")
+    if match["seconds"]:
+        shape += ":[0-9][0-9]"
+        format += ":%S"
+    if fraction := match["fraction"]:
+        shape += f"[{fraction[0]}][0-9]+"
+        format += "%.f"
+    if half := match["half"]:
+        shape += half[:-2] + "[AP]M"
+        format += half[:-2] + "%p"
+    if zone := match["zone"]:
+        space = " " * zone.startswith(" ")
+        shape += zone if zone[-1].isalpha() else space + _OFFSET
+        format += zone if zone[-1].isalpha() else space + "%#z"
+    return f"^{shape}$", format if known else None
+
+
+def time_features(microseconds: pl.Series) -> list[pl.Series]:
+    """Return `PARTS`: seconds since 1970, the hour in UTC, and the weekday from Monday as 1."""
+    seconds = microseconds.cast(pl.Float64).to_numpy() / 1e6
+    # 1 January 1970 was a Thursday.
+    parts = seconds, np.floor(seconds / 3600) % 24, (np.floor(seconds / 86_400) + 3) % 7 + 1
+    return [pl.Series(values=part, nan_to_null=True) for part in parts]

@@ -1,0 +1,72 @@
+"""Columns of cells. A cell means the same whichever type its batch happened to give the column."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import polars as pl
+
+from streamtree.views.escape import printable
+
+# A column whose cells differ in type, as JSON allows, holds each one's text and its type.
+MIXED = pl.Struct({"text": pl.String, "type": pl.UInt8})
+STRING, NUMBER, BOOLEAN = range(3)
+_TYPES = {str: STRING, int: NUMBER, float: NUMBER, bool: BOOLEAN, type(None): None}
+_DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+# Every whole number below this size has a float of its own.
+EXACT_FLOATS = 2**53
+_SHOWN_CHARACTERS = 60
+
+
+def column_of(name: str, values: list[Any], types: set[type]) -> pl.Series:
+    """Hold Python scalars without loss. `types` are those of the values other than None."""
+    if len(types) <= 1:
+        dtype = _DTYPES[next(iter(types), str)]
+        column = pl.Series(name, values, dtype=dtype, strict=False)
+        # An integer past 64 bits has become null.
+        if dtype != pl.Int64 or not column.has_nulls() or column.null_count() == values.count(None):
+            return column
+    elif types == {int, float} and max(map(abs, filter(None, values)), default=0) < EXACT_FLOATS:
+        return pl.Series(name, values, dtype=pl.Float64, strict=False)
+    floats = pl.Series([v if type(v) is float else None for v in values], dtype=pl.Float64)
+    others = pl.Series(list(map(_spell, values)), dtype=pl.String)
+    kinds = pl.Series(list(map(_TYPES.get, map(type, values))), dtype=pl.UInt8)
+    return pl.DataFrame({"text": others.fill_null(as_text(floats)), "type": kinds}).to_struct(name)
+
+
+def _spell(value: Any) -> str | None:
+    if type(value) is str:
+        return value
+    return None if value is None or type(value) is float else str(value).lower()
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Spell each cell, with no name on the result. 1.0 is spelled as 1 is, and NaN is null."""
+    # Polars would take a name such as `^a$` for a pattern.
+    column = column.alias("")
+    if column.dtype == pl.String:
+        return column
+    if column.dtype == MIXED:
+        return column.struct.field("text").alias("")
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+        whole = (column == column.floor()) & (column.abs() < EXACT_FLOATS)
+        integers = column.cast(pl.Int64, strict=False).cast(pl.String)
+        return integers.zip_with(whole.fill_null(False), column.cast(pl.String))
+    return column.cast(pl.String)
+
+
+def types_of(column: pl.Series) -> pl.Series:
+    """Return STRING, NUMBER or BOOLEAN for each cell that is not null."""
+    if column.dtype == MIXED:
+        return column.alias("").struct.field("type")
+    kind = (
+        NUMBER if column.dtype.is_numeric() else BOOLEAN if column.dtype == pl.Boolean else STRING
+    )
+    return pl.repeat(kind, len(column), dtype=pl.UInt8, eager=True)
+
+
+def shown(value: str) -> str:
+    """Quote a name or value from the input for a message."""
+    cut = value if len(value) <= _SHOWN_CHARACTERS else value[:_SHOWN_CHARACTERS] + "..."
+    return f"'{printable(cut)}'"

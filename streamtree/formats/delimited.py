@@ -1,0 +1,162 @@
+"""CSV and TSV."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import repeat
+
+import numpy as np
+import polars as pl
+
+from streamtree.errors import RecordError, SettingsError, StreamtreeError
+from streamtree.formats.cells import shown
+from streamtree.formats.decoded import Context
+from streamtree.formats.dialect import Dialect
+from streamtree.formats.line_format import Framed, LineFormat
+from streamtree.formats.spellings import find_decimal_mark
+from streamtree.limits import MAX_FEATURES, MAX_RECORD_BYTES
+
+# Room for a target and an id beside the features.
+MAX_COLUMNS = MAX_FEATURES + 2
+# A quote that is still open after this many lines is taken for a stray one.
+MAX_RECORD_LINES = 10_000
+# Lines inside quotes that each have a row's number of delimiters are rows between two stray
+# quotes, once they hold this many delimiters in all. Fewer happen by chance in prose.
+_TELLING_DELIMITERS = 4
+_TOTAL = r"(?i)^\s*(?:grand )?totals?:?\s*$"
+
+
+class Table(LineFormat):
+    """Rows of cells, one row a line."""
+
+    names: list[str]
+
+    def __init__(self, context: Context, dialect: Dialect, names: list[str]) -> None:
+        super().__init__(context)
+        if len(names) > MAX_COLUMNS:
+            raise StreamtreeError(
+                f"the table has {len(names):,} columns; the limit is {MAX_FEATURES:,} features"
+            )
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise SettingsError(
+                f"two columns are named {shown(repeated[0])}; name them apart with --columns"
+            )
+        self.dialect = dialect
+        self.names = names
+        self._plain = dialect.plain(len(names))
+        self._schema = pl.Schema({str(index): pl.String() for index in range(len(names))})
+        self._empty_row = dialect.row([""] * len(names))
+        self._header = dialect.row(list(self._schema))
+
+    def split(
+        self, records: list[bytes], text: pl.Series, max_cells: float
+    ) -> tuple[pl.DataFrame, dict[int, str]]:
+        reasons = {}
+        # The header also keeps polars from taking a first row such as `x^2` for compressed data.
+        rows = [self._header, *records, b""]
+        odd = (~text.str.contains(self._plain)).arg_true() if self._plain else range(len(records))
+        for row in odd:
+            try:
+                rows[row + 1] = self.dialect.row(self._checked(self.cells(records[row].decode())))
+            except RecordError as error:
+                rows[row + 1], reasons[row] = self._empty_row, str(error)
+        fields = pl.read_csv(
+            b"\n".join(rows),
+            separator=self.dialect.delimiter,
+            quote_char=self.dialect.quote,
+            schema=self._schema,
+        )
+        fields.columns = self.names
+        return fields, reasons
+
+    def cells(self, row: str) -> list[str]:
+        return self.dialect.cells(row)
+
+    def _checked(self, cells: list[str]) -> list[str]:
+        if len(cells) != len(self.names):
+            found = "1 field" if len(cells) == 1 else f"{len(cells)} fields"
+            raise RecordError(f"the row has {found}, not {len(self.names)}")
+        return cells
+
+
+class Delimited(Table):
+    """A table as spreadsheets save it: a quoted cell may span lines, and not every row is data."""
+
+    header: bytes | None = None  # met again where files were joined end to end
+    _totals_are_data = True
+
+    def holds_record(self, lines: list[bytes]) -> Sequence[object]:
+        padding = b" \t\r\x1a" + self.dialect.delimiter.encode()
+        kept = list(map(bytes.strip, lines, repeat(padding)))
+        if self.header is not None:
+            header = self.header.strip(padding)
+            for repeated in (header, b"\xef\xbb\xbf" + header):
+                if repeated in kept:
+                    kept = [b"" if line == repeated else line for line in kept]
+        return kept
+
+    def frame(self, lines: list[bytes], limit: int, final: bool) -> Framed:
+        if b'"' not in b"".join(lines):
+            return super().frame(lines, limit, final)
+        quotes = np.fromiter(map(bytes.count, lines, repeat(b'"')), np.int64, len(lines))
+        odd = np.flatnonzero(quotes & 1).tolist()
+        joined = lines.copy()
+        ends = {}
+        done = 0
+        for start, close in zip(odd, [*odd[1:], None], strict=False):
+            if start < done or not self.dialect.is_open(_lenient(lines[start])):
+                continue
+            span = lines[start : None if close is None else close + 1]
+            if len(span) > MAX_RECORD_LINES or sum(map(len, span)) + len(span) > MAX_RECORD_BYTES:
+                continue
+            if close is None and not final:
+                del joined[start:]
+            elif close is not None and self._is_one_record(span):
+                done = ends[start] = close + 1
+                joined[start:done] = [b"\n".join(span), *repeat(b"", len(span) - 1)]
+        framed = super().frame(joined, limit, final)
+        return framed._replace(used=ends.get(framed.used - 1, framed.used))
+
+    def _is_one_record(self, span: list[bytes]) -> bool:
+        delimiters = len(self.names) - 1
+        if delimiters * (len(span) - 1) >= _TELLING_DELIMITERS:
+            counts = map(bytes.count, span, repeat(self.dialect.delimiter.encode()))
+            if set(counts) == {delimiters}:
+                return False
+        try:
+            self._checked(self.cells(_lenient(b"\n".join(span))))
+        except RecordError:
+            return False
+        return True
+
+    def split(
+        self, records: list[bytes], text: pl.Series, max_cells: float
+    ) -> tuple[pl.DataFrame, dict[int, str]]:
+        fields, reasons = super().split(records, text, max_cells)
+        if not self._totals_are_data:
+            for row in _totals(fields):
+                if not all(fields.row(row)):
+                    reasons[row] = "the row holds totals, not a record"
+        return fields, reasons
+
+    def study(self, records: list[bytes]) -> None:
+        super().study(records)
+        sample = self.context.sample
+        if sample is None:
+            return
+        totals = _totals(sample)
+        self._totals_are_data = any(row < len(sample) - 1 for row in totals)
+        if totals and not self._totals_are_data:
+            sample = sample.head(-1)
+        mark = self.context.options.decimal or find_decimal_mark(sample, self.dialect.delimiter)
+        self.context = replace(self.context, sample=sample, decimal=mark)
+
+
+def _totals(fields: pl.DataFrame) -> list[int]:
+    return fields.to_series(0).alias("").str.contains(_TOTAL).arg_true().to_list()
+
+
+def _lenient(line: bytes) -> str:
+    return line.decode(errors="replace")

@@ -1,0 +1,152 @@
+"""JSON Lines. Nested objects and lists become dotted names: `user.name`, `scores.0`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from itertools import chain, repeat
+from typing import Any
+
+import orjson
+import polars as pl
+
+from streamtree.errors import RecordError
+from streamtree.formats.cells import column_of, shown
+from streamtree.formats.decoded import MAX_NAME_LENGTH, Context, check_width
+from streamtree.formats.line_format import LineFormat
+from streamtree.limits import MAX_FEATURES, MAX_NESTING
+
+# orjson rounds integers past 64 bits to floats, which would merge ids.
+_HUGE_INTEGER = r"[:,\[]\s*(?:-[0-9]{19}|[0-9]{20})"
+_TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
+_NOTHING: dict[str, Any] = {}
+
+
+class JsonLines(LineFormat):
+    def __init__(self, context: Context) -> None:
+        super().__init__(replace(context, typed=True))
+
+    def split(
+        self, records: list[bytes], text: pl.Series, max_cells: float
+    ) -> tuple[pl.DataFrame, dict[int, str]]:
+        objects, reasons = _parse_all(records, text)
+        columns = _Columns(len(records), max_cells, reasons)
+        columns.add(objects, "", 1)
+        return columns.frame(), reasons
+
+
+def _parse_all(records: list[bytes], text: pl.Series) -> tuple[list[Any], dict[int, str]]:
+    objects: list[Any] = []
+    parsed = map(orjson.loads, records)
+    while len(objects) < len(records):
+        try:
+            objects.extend(parsed)  # keeps what came before a fault, and goes on after it
+        except orjson.JSONDecodeError:
+            objects.append(None)
+    # A field takes at least two bytes, so only a long record can have too many.
+    doubtful = text.str.contains(_HUGE_INTEGER) | (text.str.len_bytes() > 2 * MAX_FEATURES)
+    odd = set(doubtful.arg_true())
+    if set(map(type, objects)) != {dict}:
+        odd.update(row for row, value in enumerate(objects) if type(value) is not dict)
+    reasons = {}
+    for row in odd:
+        try:
+            objects[row] = _parse_carefully(records[row])
+        except RecordError as error:
+            objects[row], reasons[row] = _NOTHING, str(error)
+    return objects, reasons
+
+
+def _parse_carefully(record: bytes) -> dict[str, Any]:
+    """Parse with Python's own reader, which keeps any integer and accepts the NaN it writes."""
+    try:
+        value = json.loads(record.decode().removeprefix("\ufeff"))
+        if type(value) is not dict:
+            raise RecordError("the record is not a JSON object")
+        _check_size(value)
+        json.dumps(value, ensure_ascii=False).encode()
+    except RecursionError:
+        raise RecordError(_TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        reason = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise RecordError(f"not valid JSON: {reason} at character {error.pos + 1}") from None
+    except UnicodeEncodeError:
+        raise RecordError("not valid JSON: a \\u escape is half of a surrogate pair") from None
+    except RecordError:
+        raise
+    except ValueError:
+        raise RecordError("a number has too many digits") from None
+    return value
+
+
+def _check_size(record: dict[str, Any]) -> None:
+    unopened: list[Any] = [record]
+    values = 0
+    while unopened:
+        container = unopened.pop()
+        values += len(container)
+        # Twice the limit leaves room for the objects that hold the fields.
+        if values > 2 * MAX_FEATURES:
+            raise RecordError(f"the record has more than the limit of {MAX_FEATURES:,} fields")
+        members = container.values() if type(container) is dict else container
+        unopened.extend(member for member in members if type(member) in (dict, list))
+
+
+class _Columns:
+    """Turns objects into columns a key at a time, so that the loops over records stay in C."""
+
+    def __init__(self, rows: int, max_cells: float, reasons: dict[int, str]) -> None:
+        self._rows = rows
+        self._max_cells = max_cells
+        self._reasons = reasons
+        self._keys_seen = 0
+        self._values: dict[str, tuple[list[Any], set[type]]] = {}
+
+    def add(self, objects: list[dict[str, Any]], prefix: str, depth: int) -> None:
+        keys = dict.fromkeys(chain.from_iterable(objects))
+        self._keys_seen += len(keys)
+        check_width(self._rows, self._keys_seen, self._max_cells)
+        for key in keys:
+            name = prefix + key
+            values: list[Any] = list(map(dict.get, objects, repeat(key)))
+            if depth > MAX_NESTING:
+                self._reject(values, _TOO_DEEP)
+                continue
+            if len(name) > MAX_NAME_LENGTH:
+                self._reject(values, f"a name is over the limit of {MAX_NAME_LENGTH:,} characters")
+                continue
+            types = set(map(type, values)) - {type(None)}
+            if types & {dict, list}:
+                all_objects = types == {dict} and None not in values
+                inner = values if all_objects else list(map(_members, values))
+                self.add(inner, name + ".", depth + 1)
+                if not (types := types - {dict, list}):
+                    continue
+                values = [None if type(value) in (dict, list) else value for value in values]
+            self._keep(name, values, types)
+
+    def frame(self) -> pl.DataFrame:
+        # From a dict, so that polars leaves an empty name as it is.
+        return pl.DataFrame({name: column_of(name, *held) for name, held in self._values.items()})
+
+    def _keep(self, name: str, values: list[Any], types: set[type]) -> None:
+        if name in self._values:  # as {"a.b": 1} and {"a": {"b": 2}}
+            others, other_types = self._values[name]
+            pairs = list(zip(values, others, strict=True))
+            both = [None if None in pair else True for pair in pairs]
+            self._reject(both, f"two fields are named {shown(name)}")
+            values = [other if value is None else value for value, other in pairs]
+            types |= other_types
+        self._values[name] = values, types
+
+    def _reject(self, values: list[Any], reason: str) -> None:
+        for row, value in enumerate(values):
+            if value is not None:
+                # The order of the keys varies with the batch; the reason given must not.
+                self._reasons[row] = min(reason, self._reasons.get(row, reason))
+
+
+def _members(value: Any) -> dict[str, Any]:
+    if type(value) is list:
+        return dict(zip(map(str, range(len(value))), value, strict=True))
+    return value if type(value) is dict else _NOTHING

@@ -1,0 +1,191 @@
+"""Finding a table's delimiter and header from its first lines."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from streamtree.errors import RecordError, SettingsError, StreamtreeError
+from streamtree.formats.decoded import Context
+from streamtree.formats.delimited import MAX_COLUMNS, Delimited
+from streamtree.formats.dialect import Dialect
+from streamtree.formats.line_format import not_utf8
+from streamtree.formats.spellings import NOT_A_VALUE
+
+# In order of preference: a comma is the likeliest to be part of a value.
+_DELIMITERS = "\t;|,"
+_LINES_STUDIED = 200
+_MAX_TITLE_ROWS = 50
+_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
+
+
+class Row(NamedTuple):
+    start: int  # the index of its first line
+    end: int  # the index after its last line
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def has_number(self) -> bool:
+        return any(map(_NUMBER.fullmatch, self.cells))
+
+
+def open_table(head: list[bytes], context: Context, usual_delimiter: str | None) -> Delimited:
+    """Return the format of the table that begins with these lines."""
+    options = context.options
+    first = max((options.header_line or 0) - 1, 0)
+    lines = [line.decode(errors="replace") for line in head[: first + _LINES_STUDIED]]
+    candidates = options.delimiter or (usual_delimiter or "") + _DELIMITERS
+    if announced := re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0]):
+        candidates, lines[0] = options.delimiter or announced[1], ""
+    readings = {mark: _rows(lines, first, Dialect(mark)) for mark in candidates}
+    delimiter = max(readings, key=lambda mark: _agreement(readings[mark]))
+    rows = readings[delimiter]
+    if not rows:
+        raise StreamtreeError(f"no row of a table can be read from line {first + 1} on")
+
+    top = rows[0] if options.header_line is not None else _first_table_row(rows)
+    below = [row for row in rows if row.start > top.start]
+    if options.header_line is not None:
+        has_header = options.header_line > 0
+    elif options.columns:
+        has_header = top.cells == list(options.columns) or _heads_numbers(top, below)
+    else:
+        has_header = _is_header(top, below)
+    if has_header:
+        _require_utf8(head[top.start : top.end])
+    else:
+        # With no header to end them, short rows at the top are bad records rather than titles.
+        top = Row(0, 0, [""] * _usual_width(rows))
+    table = Delimited(context, Dialect(delimiter), _names(top, below, options.columns))
+    table.header_lines = top.end
+    table.header = head[top.start] if top.end == top.start + 1 else None
+    if top.start > rows[0].start:
+        table.notes = [f"the header is on line {top.start + 1}; the lines above it are skipped"]
+    elif not has_header and not options.columns:
+        table.notes = [
+            f"no header, so the columns are named 1 to {len(table.names)} (or give --columns)"
+        ]
+    return table
+
+
+def _rows(lines: list[str], start: int, dialect: Dialect) -> list[Row]:
+    """Split the lines from `start` on, leaving out blank and faulty rows."""
+    rows = []
+    while start < len(lines):
+        end = start + 1
+        if lines[start].count('"') % 2 and dialect.is_open(lines[start]):
+            closing = (index for index in range(end, len(lines)) if lines[index].count('"') % 2)
+            end = next(closing, start) + 1
+        try:
+            cells = dialect.cells("\n".join(lines[start:end]))[: 2 * MAX_COLUMNS]
+        except RecordError:
+            end, cells = start + 1, []
+        if any(cells := [" ".join(cell.split()) for cell in cells]):
+            rows.append(Row(start, end, cells))
+        start = end
+    return rows
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    return widths.most_common(1)[0][0] if widths else 1
+
+
+def _agreement(rows: list[Row]) -> tuple[bool, int]:
+    """Score a delimiter by how many rows it gives the same number of cells."""
+    width = _usual_width(rows)
+    agreeing = sum(len(row.cells) == width for row in rows) if width > 1 else 0
+    split = sum(len(row.cells) > 1 for row in rows)
+    # A mark that is in every record but not in the header belongs to the values.
+    splits_top = bool(rows) and len(rows[0].cells) > 1 and 2 * split > len(rows)
+    return splits_top, agreeing
+
+
+def _first_table_row(rows: list[Row]) -> Row:
+    """Pass over titles, export details and group names: they are narrow or mostly empty."""
+    width = _usual_width(rows)
+    fullest = max(row.filled for row in rows)
+    leading = []
+    for row in rows[:_MAX_TITLE_ROWS]:
+        if len(row.cells) == width and row.has_number and 3 * row.filled > 2 * fullest:
+            break
+        leading.append(row)
+    # A header may leave its first cell empty, above the row numbers.
+    full = [row for row in leading if 3 * (row.filled + (not row.cells[0])) > 2 * fullest]
+    if full and len(full[0].cells) != width and len(leading) < min(len(rows), _MAX_TITLE_ROWS):
+        full = [row for row in full if len(row.cells) == width] or full
+    if full:
+        return full[0]
+    return rows[len(leading)] if len(leading) < len(rows) else rows[0]
+
+
+def _columns_below(top: Row, below: list[Row]) -> list[tuple[str, list[str]]]:
+    """Pair each of the row's cells with the values under it."""
+    rows = [row.cells for row in below if len(row.cells) >= len(top.cells)]
+    return [
+        (cell, [value for value in values if value.lower() not in NOT_A_VALUE])
+        for cell, *values in zip(top.cells, *rows, strict=False)
+    ]
+
+
+def _heads_numbers(top: Row, below: list[Row]) -> bool:
+    """Whether words stand above columns of numbers more often than numbers do."""
+    heads = [
+        bool(_NUMBER.fullmatch(cell))
+        for cell, values in _columns_below(top, below)
+        if cell.lower() not in NOT_A_VALUE and values and all(map(_NUMBER.fullmatch, values))
+    ]
+    return heads.count(False) > heads.count(True)
+
+
+def _is_header(top: Row, below: list[Row]) -> bool:
+    columns = _columns_below(top, below)
+    words = [(cell, values) for cell, values in columns if cell and not _NUMBER.fullmatch(cell)]
+    recurring = sum(cell in values for cell, values in words)
+    if not top.has_number:
+        return 2 * recurring <= len(words)
+    if recurring:
+        return False
+    # Names may be numbers too: years, or the 0, 1, 2 of a data frame.
+    numbers = [cell for cell in top.cells if _NUMBER.fullmatch(cell)]
+    if not all(map(str.isdigit, numbers)) or len(set(numbers)) < len(numbers):
+        return False
+    counted = [int(number[:18]) for number in numbers]
+    if len(counted) > 2 and counted == list(range(counted[0], counted[0] + len(counted))):
+        return True
+    return any(
+        cell.lower() not in NOT_A_VALUE
+        and values
+        and (all(map(_NUMBER.fullmatch, values)) or 4 * len(set(values)) <= len(values))
+        for cell, values in words
+    )
+
+
+def _names(header: Row, below: list[Row], given: tuple[str, ...] | None) -> list[str]:
+    names = header.cells
+    if given:
+        if len(given) != len(names):
+            raise SettingsError(
+                f"--columns has {len(given)} names, but the table has {len(names)} columns"
+            )
+        return list(given)
+    # Some programs end every record with a delimiter, but not the header.
+    if len(below) > 1 and all(row.cells[len(names) :] == [""] for row in below):
+        names = [*names, ""]
+    taken = set(names)
+    return [
+        name or (f"column {number}" if str(number) in taken else str(number))
+        for number, name in enumerate(names, start=1)
+    ]
+
+
+def _require_utf8(header: list[bytes]) -> None:
+    try:
+        b"".join(header).decode()
+    except UnicodeDecodeError as error:
+        raise SettingsError(not_utf8(error)) from None

@@ -1,0 +1,5 @@
+import sys
+
+from streamtree.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,72 @@
+"""The entry point: picks a command, and turns errors into one line and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from streamtree import __version__
+from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.loop.logs import log_to_stderr
+
+COMMANDS = {
+    "demo": "learn a real data set, start to finish",
+    "run": "predict and learn every record of a file or Kafka topic",
+    "predict": "predict with a frozen snapshot",
+    "show": "print a snapshot as text, rules or a picture",
+    "compare": "run streamtree beside river's models on your data",
+    "cluster": "be one of many workers, with a model for each Kafka key",
+}
+
+log = logging.getLogger("streamtree")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SettingsError(f"{message} (see `{self.prog} --help`)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    with log_to_stderr():
+        try:
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has what it wanted. Python flushes once more at exit; let that succeed.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        except StreamtreeError as error:
+            log.error("%s", error)
+            return 2 if isinstance(error, SettingsError) else 1
+        except OSError as error:
+            log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+            return 1
+        except KeyboardInterrupt:
+            log.error("interrupted")
+            return 1
+    return status
+
+
+def _dispatch(argv: list[str]) -> int:
+    parser = _Parser(
+        prog="streamtree", description="An incremental decision tree for Kafka and log files."
+    )
+    parser.add_argument("--version", action="version", version=f"streamtree {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        # Only the chosen command is imported, so none pays for another's libraries.
+        if argv[:1] == [name]:
+            module = importlib.import_module(f"streamtree.cli.{name}")
+            module.add_arguments(command)
+    if not argv:
+        parser.print_help(sys.stderr)
+        return 2
+    arguments = parser.parse_args(argv)
+    return module.main(arguments)

@@ -1,0 +1,22 @@
+"""`streamtree run`: predict and learn every record of a file or Kafka topic."""
+
+from __future__ import annotations
+
+import argparse
+
+from streamtree.settings import add_flags, load_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    settings = load_settings(args)
+
+    from streamtree.loop.job import run_job
+    from streamtree.loop.step import Step
+    from streamtree.loop.summary import report
+
+    report(run_job(settings, Step.from_settings(settings)), settings)
+    return 0

@@ -1,0 +1,1 @@
+"""Kafka as a source and a sink, exactly once, behind one adapter for two clients."""

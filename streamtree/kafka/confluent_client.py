@@ -1,0 +1,267 @@
+"""The adapter for confluent-kafka."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import confluent_kafka as confluent
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
+
+from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.kafka.client import (
+    MAX_MESSAGE_BYTES,
+    REQUEST_SECONDS,
+    TRANSACTION_SECONDS,
+    Message,
+    OffsetGone,
+    Offsets,
+    Outgoing,
+    Topic,
+    Unavailable,
+    unreachable,
+)
+
+_FINAL = {
+    KafkaError._AUTHENTICATION,
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.UNSUPPORTED_VERSION,
+}
+# Its errors reach us as exceptions. Left alone, it would print each of its retries.
+_library_log = logging.getLogger("confluent_kafka")
+_library_log.addHandler(logging.NullHandler())
+
+
+def _translate(error: Any) -> StreamtreeError:
+    if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        return OffsetGone(error.str())
+    if error.code() == KafkaError._INVALID_ARG:
+        return SettingsError(f"a Kafka setting is wrong: {error.str()}")
+    if error.code() in _FINAL:
+        return StreamtreeError(f"Kafka refused: {error.name()}: {error.str()}")
+    return Unavailable(error.str())
+
+
+@contextlib.contextmanager
+def _translated(*, ignoring: int | None = None) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        if error.args[0].code() != ignoring:
+            raise _translate(error.args[0]) from error
+
+
+class ConfluentClient:
+    def __init__(self, servers: str, options: dict[str, str], name: str) -> None:
+        self.servers = servers
+        self._name = name
+        self._options = options
+        self._last_error: Any = None
+        self._admin = self._make(AdminClient, {"error_cb": self._note_error})
+        self._await_cluster()
+
+    def _make(self, kind: Any, defaults: dict[str, Any]) -> Any:
+        config = {
+            "bootstrap.servers": self.servers,
+            "client.id": self._name,
+            "allow.auto.create.topics": False,
+            "reconnect.backoff.max.ms": 2000,
+            "socket.nagle.disable": True,
+            "logger": _library_log,
+            **defaults,
+            **self._options,
+        }
+        with _translated():
+            return kind(config)
+
+    def _note_error(self, error: Any) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error
+
+    def _await_cluster(self) -> None:
+        answer = self._admin.describe_cluster(request_timeout=REQUEST_SECONDS)
+        while not answer.done():
+            self._admin.poll(0.01)
+            if self._last_error is not None and self._last_error.code() in _FINAL:
+                raise _translate(self._last_error)
+        if answer.exception():
+            cause = "no answer" if self._last_error is None else self._last_error.str()
+            raise unreachable(self.servers, cause)
+
+    def _answers(self, question: Any, subject: Any, **options: Any) -> dict[Any, Any]:
+        # Serves the queue of logs and errors, which would grow for as long as the job runs.
+        self._admin.poll(0)
+        futures = question(subject, request_timeout=REQUEST_SECONDS, **options)
+        return {key: future.result() for key, future in futures.items()}
+
+    def describe(self, topic: str) -> Topic | None:
+        with _translated(ignoring=KafkaError.UNKNOWN_TOPIC_OR_PART):
+            asked = confluent.TopicCollection([topic])
+            found = self._answers(self._admin.describe_topics, asked)[topic]
+            halves = (
+                found.topic_id.get_most_significant_bits(),
+                found.topic_id.get_least_significant_bits(),
+            )
+            return Topic("".join(f"{half % 2**64:016x}" for half in halves), len(found.partitions))
+        return None
+
+    def create_topic(self, topic: str, partitions: int, configs: dict[str, str]) -> None:
+        with _translated(ignoring=KafkaError.TOPIC_ALREADY_EXISTS):
+            self._answers(self._admin.create_topics, [NewTopic(topic, partitions, config=configs)])
+
+    def message_limit(self, topic: str) -> int:
+        resource = ConfigResource("topic", topic)
+        with _translated():
+            found = self._answers(self._admin.describe_configs, [resource])
+        return int(found[resource]["max.message.bytes"].value)
+
+    def log_offsets(self, topic: str, partitions: Iterable[int], *, end: bool) -> Offsets:
+        which = OffsetSpec.latest() if end else OffsetSpec.earliest()
+        asked = {TopicPartition(topic, partition): which for partition in partitions}
+        committed = confluent.IsolationLevel.READ_COMMITTED
+        with _translated():
+            found = self._answers(self._admin.list_offsets, asked, isolation_level=committed)
+        return {place.partition: answer.offset for place, answer in found.items()}
+
+    def committed(self, topic: str) -> Offsets:
+        asked = [confluent.ConsumerGroupTopicPartitions(self._name)]
+        with _translated():
+            found = self._answers(self._admin.list_consumer_group_offsets, asked)[self._name]
+        places = found.topic_partitions
+        return {p.partition: p.offset for p in places if p.topic == topic and p.offset >= 0}
+
+    def consumer(self, topic: str, offsets: Offsets) -> _Consumer:
+        config = {
+            "group.id": self._name,
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "error",
+            "check.crcs": True,
+            "fetch.wait.max.ms": 100,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.error.backoff.ms": 50,
+        }
+        return _Consumer(self._make(confluent.Consumer, config), topic, offsets)
+
+    def producer(self, batch_bytes: int) -> _Producer:
+        config = {
+            "transactional.id": self._name,
+            "transaction.timeout.ms": TRANSACTION_SECONDS * 1000,
+            "message.max.bytes": MAX_MESSAGE_BYTES,
+            "batch.size": batch_bytes,
+            "compression.type": "lz4",
+            "linger.ms": 20,
+            "retry.backoff.ms": 10,
+            # The Java client's rule, so that a key lands where other producers put it.
+            "partitioner": "murmur2_random",
+            "delivery.report.only.error": True,
+        }
+        # The group is never joined. A consumer is just the only source of its metadata.
+        member = confluent.Consumer({"group.id": self._name, "logger": _library_log})
+        group = member.consumer_group_metadata()
+        member.close()
+        return _Producer(self._make(confluent.Producer, config), group)
+
+    def close(self) -> None:
+        del self._admin
+
+
+class _Consumer:
+    def __init__(self, consumer: Any, topic: str, offsets: Offsets) -> None:
+        self._consumer = consumer
+        self._positions = dict(offsets)
+        self._places = {partition: TopicPartition(topic, partition) for partition in offsets}
+        self._paused: set[int] = set()
+        consumer.assign([TopicPartition(topic, *place) for place in offsets.items()])
+
+    def poll(self, limit: int, wait: float) -> list[Message]:
+        with _translated():
+            # `consume` with a timeout would wait for all `limit` messages.
+            events = self._consumer.consume(limit, 0) or self._consumer.consume(1, wait)
+        messages = []
+        for event in events:
+            error = event.error()
+            if error is None:
+                partition, offset = event.partition(), event.offset()
+                messages.append((partition, offset, event.key(), event.value()))
+                self._positions[partition] = offset + 1
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self._positions[event.partition()] = event.offset()
+            else:
+                raise _translate(error)
+        return messages
+
+    def position(self, partition: int) -> int:
+        return self._positions[partition]
+
+    def end(self, partition: int) -> int | None:
+        _, end = self._consumer.get_watermark_offsets(self._places[partition], cached=True)
+        return end if end >= 0 else None
+
+    def pause_only(self, partitions: set[int]) -> None:
+        self._consumer.pause([self._places[number] for number in partitions - self._paused])
+        self._consumer.resume([self._places[number] for number in self._paused - partitions])
+        self._paused = partitions
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+class _Producer:
+    def __init__(self, producer: Any, group: bytes) -> None:
+        self._producer = producer
+        self._group = group
+
+    def fence(self) -> None:
+        with _translated():
+            self._producer.init_transactions(TRANSACTION_SECONDS)
+
+    def transact(self, messages: list[Outgoing], offsets: dict[str, Offsets]) -> None:
+        places = [
+            TopicPartition(topic, *place)
+            for topic, by_partition in offsets.items()
+            for place in by_partition.items()
+        ]
+        with _translated():
+            self._producer.begin_transaction()
+            for outgoing in messages:
+                self._send(outgoing)
+            if places:
+                self._producer.send_offsets_to_transaction(places, self._group, TRANSACTION_SECONDS)
+            self._producer.commit_transaction(TRANSACTION_SECONDS)
+
+    def _send(self, outgoing: Outgoing) -> None:
+        topic, keys, values, partition = outgoing
+        partition = -1 if partition is None else partition
+        produce = self._producer.produce
+        deadline = time.monotonic() + TRANSACTION_SECONDS
+        for key, value in zip(keys, values, strict=True):
+            while True:
+                try:
+                    produce(topic, value, key, partition)
+                    break
+                except BufferError:
+                    if time.monotonic() > deadline:
+                        raise Unavailable("the producer's queue stays full") from None
+                    self._producer.poll(0.05)
+
+    def close(self) -> None:
+        with contextlib.suppress(KafkaException):
+            self._producer.purge(blocking=False)

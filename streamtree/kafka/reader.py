@@ -1,0 +1,243 @@
+"""Reading all partitions of a topic from exact offsets, through outages, never skipping."""
+
+from __future__ import annotations
+
+import bisect
+import logging
+import time
+from operator import itemgetter
+from typing import Any
+
+from streamtree.errors import StreamtreeError
+from streamtree.kafka.client import (
+    Client,
+    Consumer,
+    Message,
+    OffsetGone,
+    Offsets,
+    Topic,
+    Unavailable,
+    give_up_if,
+    patiently,
+)
+from streamtree.loop.stop import Stop
+
+# Seconds between looks for new partitions. The look also notices an outage.
+REFRESH_SECONDS = 3
+# Messages asked of the client at once. Its own buffers bound their bytes.
+POLL_MESSAGES = 5_000
+# A batch stops growing at this size, and so do the messages held while another partition is read.
+BATCH_BYTES = 32 * 2**20
+
+log = logging.getLogger(__name__)
+_offset = itemgetter(1)
+
+
+def lost(what: str, skip: bool) -> None:
+    """Refuse to go on without something that Kafka has deleted, unless the user said to."""
+    if not skip:
+        raise StreamtreeError(
+            f"{what}. Add --skip-lost to go on with what is left, or start over under another "
+            "--name and checkpoint folder"
+        )
+    log.warning("%s; going on with what is left", what)
+
+
+def message_bytes(messages: list[Message]) -> int:
+    return sum(len(value) for _, _, _, value in messages if value)
+
+
+class TopicReader:
+    """Hands out messages in batches that are sorted by partition, then offset.
+
+    So the offsets before and after a batch are enough to read the same batch again.
+    """
+
+    def __init__(self, client: Client, topic: str, stop: Stop, *, skip_lost: bool) -> None:
+        found = client.describe(topic)
+        if found is None:
+            raise StreamtreeError(f"the topic {topic} does not exist on {client.servers}")
+        self.topic = topic
+        self._client = client
+        self._stop = stop
+        self._skip_lost = skip_lost
+        self._found = found
+        self._consumer: Consumer | None = None
+        self._held: dict[int, list[Message]] = {}  # fetched and not yet handed out
+        self._fetched = self.log_offsets(end=False)  # everything below is held or handed out
+        self._refresh_at = time.monotonic() + REFRESH_SECONDS
+        self._unreachable = False
+
+    def log_offsets(self, *, end: bool) -> Offsets:
+        partitions = range(self._found.partitions)
+        return patiently(
+            lambda: self._client.log_offsets(self.topic, partitions, end=end), self._stop
+        )
+
+    def offsets(self) -> Offsets:
+        """Return where each partition's next message will come from."""
+        held = {partition: run[0][1] for partition, run in self._held.items() if run}
+        return self._fetched | held
+
+    def position(self, offsets: Offsets | None = None) -> dict[str, Any]:
+        """Return the present offsets, or those given, as JSON data for `seek`."""
+        places = {str(p): offset for p, offset in sorted((offsets or self.offsets()).items())}
+        return {"topic": self.topic, "topic_id": self._found.id, "offsets": places}
+
+    def seek(self, position: dict[str, Any]) -> None:
+        self.close()
+        self._held = {}
+        if self.is_same_topic(position):
+            # A partition that the position lacks was added since, and is owed from its start.
+            self._fetched = dict.fromkeys(range(self._found.partitions), 0) | offsets_of(position)
+
+    def is_same_topic(self, position: dict[str, Any]) -> bool:
+        if position["topic_id"] != self._found.id:
+            lost(f"the topic {self.topic} was deleted and made again", self._skip_lost)
+        return position["topic_id"] == self._found.id
+
+    def lag(self) -> int | None:
+        """Return how many offsets are still to come, or None if nothing has been heard yet."""
+        ends = {p: self._consumer.end(p) if self._consumer else None for p in self._fetched}
+        behind = [end - at for p, at in self.offsets().items() if (end := ends[p]) is not None]
+        return sum(max(count, 0) for count in behind) if behind else None
+
+    def take(self, limit: int, wait: float, ends: Offsets | None = None) -> list[Message]:
+        """Return up to `limit` messages, all below `ends`, waiting only for the first."""
+        self._refresh()
+        if ends is not None:
+            self._pause({p for p, at in self._fetched.items() if at >= ends.get(p, 0)})
+        count, size = sum(map(len, self._held.values())), 0
+        if ends is not None:
+            count = sum(self._held_below(partition, end) for partition, end in ends.items())
+        while count < limit and size < BATCH_BYTES:
+            fetched = self._fetch(min(limit - count, POLL_MESSAGES), 0 if count else wait)
+            if not fetched:
+                break
+            count, size = count + len(fetched), size + message_bytes(fetched)
+        messages: list[Message] = []
+        for partition in sorted(self._held):
+            room = limit - len(messages)
+            if ends is not None:
+                room = min(room, self._held_below(partition, ends.get(partition, 0)))
+            messages += self._hand_out(partition, room)
+        return messages
+
+    def take_until(self, ends: Offsets) -> list[Message]:
+        """Return everything that is left below `ends`, however long it takes to come."""
+        while behind := {p for p, end in ends.items() if self._fetched.get(p, 0) < end}:
+            give_up_if(self._stop)
+            self._refresh()
+            crowded = sum(map(message_bytes, self._held.values())) > BATCH_BYTES
+            self._pause(self._fetched.keys() - behind if crowded else set())
+            if not self._fetch(POLL_MESSAGES, 0.5):
+                ends = self._within_log(ends)
+        self._pause(set())
+        messages: list[Message] = []
+        for partition, end in sorted(ends.items()):
+            messages += self._hand_out(partition, self._held_below(partition, end))
+        return messages
+
+    def put_back(self, messages: list[Message]) -> None:
+        """Undo the handing out of these, the last of a batch."""
+        for partition in {message[0] for message in messages}:
+            self._held[partition][:0] = [message for message in messages if message[0] == partition]
+
+    def _within_log(self, ends: Offsets) -> Offsets:
+        log_ends = self.log_offsets(end=True)
+        if any(end > log_ends.get(partition, end) for partition, end in ends.items()):
+            lost(f"the topic {self.topic} has lost its newest messages", self._skip_lost)
+        return {
+            partition: min(end, log_ends.get(partition, end)) for partition, end in ends.items()
+        }
+
+    def _held_below(self, partition: int, end: int) -> int:
+        return bisect.bisect_left(self._held.get(partition, []), end, key=_offset)
+
+    def _hand_out(self, partition: int, count: int) -> list[Message]:
+        held = self._held.get(partition, [])
+        run = held[:count]
+        del held[:count]
+        return run
+
+    def _pause(self, partitions: set[int]) -> None:
+        if self._consumer is not None:
+            self._consumer.pause_only(partitions)
+
+    def _fetch(self, limit: int, wait: float) -> list[Message]:
+        try:
+            if self._consumer is None:
+                self._consumer = self._client.consumer(self.topic, self._fetched)
+            messages = self._consumer.poll(limit, wait)
+            positions = {p: max(at, self._consumer.position(p)) for p, at in self._fetched.items()}
+        except OffsetGone:
+            self.close()
+            self.check_offsets()
+            return []
+        except Unavailable as error:
+            # The consumer may have moved past messages that it never returned. Start it afresh.
+            self.close()
+            self._note_outage(error)
+            time.sleep(wait)
+            return []
+        for message in messages:
+            self._held.setdefault(message[0], []).append(message)
+        for partition, run in self._held.items():
+            if run:
+                positions[partition] = max(positions[partition], run[-1][1] + 1)
+        self._fetched = positions
+        return messages
+
+    def check_offsets(self) -> None:
+        """Make sure that each partition's log still holds the place where reading goes on."""
+        starts, ends = self.log_offsets(end=False), self.log_offsets(end=True)
+        for partition, at in sorted(self._fetched.items()):
+            where = f"partition {partition} of {self.topic}"
+            if at < starts[partition]:
+                gone = f"offsets {at} to {starts[partition] - 1} of {where}"
+                lost(f"retention has deleted {gone}, which the job needs", self._skip_lost)
+            elif at > ends[partition]:
+                lost(f"{where} now ends before the job's offset {at}", self._skip_lost)
+            else:
+                continue
+            self.close()
+            self._fetched[partition] = min(max(at, starts[partition]), ends[partition])
+
+    def _refresh(self) -> None:
+        if time.monotonic() < self._refresh_at:
+            return
+        try:
+            self._adopt(self._client.describe(self.topic))
+        except Unavailable as error:
+            self._note_outage(error)
+        self._refresh_at = time.monotonic() + REFRESH_SECONDS
+
+    def _adopt(self, found: Topic | None) -> None:
+        if found is None:
+            # A broker that has just started may not know its topics yet.
+            raise Unavailable(f"the topic {self.topic} is missing")
+        if found.id != self._found.id:
+            raise StreamtreeError(f"the topic {self.topic} was deleted and made again")
+        if self._unreachable:
+            log.info("Kafka answers again")
+            self._unreachable = False
+        if found.partitions > self._found.partitions:
+            log.info("%s now has %d partitions", self.topic, found.partitions)
+            self._found = found
+            self._fetched = dict.fromkeys(range(found.partitions), 0) | self._fetched
+            self.close()
+
+    def _note_outage(self, error: Unavailable) -> None:
+        if not self._unreachable:
+            log.warning("waiting for Kafka: %s", error)
+        self._unreachable = True
+
+    def close(self) -> None:
+        """Drop the consumer. The next fetch makes one, at the same offsets."""
+        if self._consumer is not None:
+            self._consumer.close()
+            self._consumer = None
+
+
+def offsets_of(position: dict[str, Any]) -> Offsets:
+    return {int(partition): offset for partition, offset in position["offsets"].items()}

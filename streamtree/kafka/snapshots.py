@@ -1,0 +1,149 @@
+"""Snapshots on a compacted topic: compressed, and in parts that fit the topic's message limit.
+
+A message's key is `<model>/<part>`, so compaction keeps one snapshot of each model. Its value is
+a line of JSON that says which part of which snapshot it is, then that part of a zstd frame.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+import zstandard
+
+from streamtree.errors import FormatError
+from streamtree.kafka.address import parse_address
+from streamtree.kafka.client import Client, Message, Outgoing, connect
+from streamtree.kafka.reader import POLL_MESSAGES, TopicReader
+from streamtree.kafka.topics import ensure_topic, usable_bytes
+from streamtree.loop.stop import Stop
+
+FORMAT = "streamtree.snapshot-part/1"
+# The open segment is never compacted and a new reader must cross it, so it is kept small.
+CONFIGS = {"cleanup.policy": "compact", "segment.bytes": str(64 * 2**20)}
+MAX_SNAPSHOT_BYTES = 2**31
+# Room in each message for the line in front and the part's number in the key.
+HEADER_BYTES = 200
+
+log = logging.getLogger(__name__)
+
+
+class SnapshotTopic:
+    """Turns snapshots into messages, for the caller's transaction."""
+
+    def __init__(self, client: Client, topic: str, stop: Stop) -> None:
+        self._partitions = ensure_topic(client, topic, stop, configs=CONFIGS).partitions
+        self.topic = topic
+        self.limit = usable_bytes(client, topic, stop)
+
+    def messages(self, model: str, snapshot: bytes) -> Outgoing:
+        packed = zstandard.compress(snapshot)
+        size = self.limit - HEADER_BYTES - len(model.encode())
+        starts = range(0, len(packed), size)
+        head = {
+            "format": FORMAT,
+            "sha256": hashlib.sha256(packed).hexdigest(),
+            "parts": len(starts),
+        }
+        keys = [f"{model}/{part}".encode() for part in range(len(starts))]
+        values = [
+            orjson.dumps({**head, "part": part}) + b"\n" + packed[start : start + size]
+            for part, start in enumerate(starts)
+        ]
+        # One partition for all of a model's parts keeps its snapshots in order.
+        return Outgoing(self.topic, keys, values, zlib.crc32(model.encode()) % self._partitions)
+
+
+class SnapshotReader:
+    """Follows a topic of snapshots.
+
+    `library` and `options` are the settings `kafka_client` and `kafka`. With `model`, snapshots of
+    other models are passed over.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        library: str = "kafka-python",
+        options: Mapping[str, Any] | None = None,
+        model: str | None = None,
+    ) -> None:
+        servers, topic = parse_address(address)
+        self._client = connect(servers, library=library, options=options)
+        try:
+            # Old snapshots are of no use, so their deletion is no loss.
+            self._reader = TopicReader(self._client, topic, Stop(), skip_lost=True)
+        except BaseException:
+            self._client.close()
+            raise
+        self._model = model
+        self._backlog_ends = self._reader.log_offsets(end=True)
+        self._parts: dict[str, tuple[str, dict[int, bytes]]] = {}  # by model: sha256 and parts
+
+    def poll(self) -> bytes | None:
+        """Return the JSON of the newest complete snapshot, if it is new.
+
+        The first call reads the topic to its end. Later ones do not wait.
+        """
+        packed = self._read()
+        return _unpack(packed.popitem()[1]) if packed else None
+
+    def poll_models(self) -> dict[str, bytes]:
+        """As `poll`, but return the newest of every model that has a new one."""
+        return {model: _unpack(packed) for model, packed in self._read().items()}
+
+    def _read(self) -> dict[str, bytes]:
+        complete: dict[str, bytes] = {}
+        while True:
+            offsets = self._reader.offsets()
+            behind = any(offsets[partition] < end for partition, end in self._backlog_ends.items())
+            messages = self._reader.take(POLL_MESSAGES, 0.1 if behind else 0)
+            for message in messages:
+                self._collect(message, complete)
+            if not messages and not behind:
+                return complete
+
+    def _collect(self, message: Message, complete: dict[str, bytes]) -> None:
+        _, offset, key, value = message
+        model = (key or b"").decode(errors="replace").rpartition("/")[0]
+        if value is None or self._model not in (None, model):
+            return
+        line, _, body = value.partition(b"\n")
+        where = f"offset {offset} of {self._reader.topic}"
+        try:
+            head = orjson.loads(line)
+            form, digest, part, count = (head[k] for k in ("format", "sha256", "part", "parts"))
+        except (ValueError, KeyError, TypeError):
+            raise FormatError(f"{where} is not a part of a snapshot") from None
+        if form != FORMAT:
+            raise FormatError(f"{where} has the format {form!r}; upgrade streamtree")
+        # Compaction may leave parts of an older snapshot; the checksum tells them apart.
+        if model not in self._parts or self._parts[model][0] != digest:
+            self._parts[model] = (digest, {})
+        parts = self._parts[model][1]
+        parts[part] = body
+        if len(parts) == count:
+            del self._parts[model]
+            packed = b"".join(parts[number] for number in sorted(parts))
+            if hashlib.sha256(packed).hexdigest() != digest:
+                raise FormatError(f"the snapshot that ends at {where} is damaged")
+            complete.pop(model, None)
+            complete[model] = packed
+
+    def close(self) -> None:
+        self._reader.close()
+        self._client.close()
+
+
+def _unpack(packed: bytes) -> bytes:
+    try:
+        if not 0 <= zstandard.frame_content_size(packed) <= MAX_SNAPSHOT_BYTES:
+            raise FormatError(f"a snapshot is past the limit of {MAX_SNAPSHOT_BYTES:,} bytes")
+        return zstandard.decompress(packed)
+    except zstandard.ZstdError as error:
+        raise FormatError(f"a snapshot is damaged: {error}") from None

@@ -1,0 +1,1 @@
+"""The consumer loop: read a batch, predict and learn it, publish, checkpoint."""

@@ -1,0 +1,124 @@
+"""A folder that holds a job's two newest checkpoints."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from streamtree.atomic import write_atomically
+from streamtree.errors import FormatError, StreamtreeError
+from streamtree.loop.blocks import read_block, write_block
+from streamtree.loop.step import Step
+
+MAGIC = b"streamtree.checkpoint\n"
+VERSION = 1
+KEPT = 2
+_NAME = re.compile(r"checkpoint-([0-9]{12})\.bin")
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    """Each file is `MAGIC`, a header (settings and positions), then the step's state."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+
+    def _paths(self) -> list[Path]:
+        """List the checkpoints, newest first."""
+        paths = self.folder.glob("checkpoint-*.bin")
+        return sorted((path for path in paths if _NAME.fullmatch(path.name)), reverse=True)
+
+    @contextlib.contextmanager
+    def locked(self, patience: float) -> Iterator[None]:
+        """Keep other processes out, waiting up to `patience` seconds for one to leave."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        deadline = time.monotonic() + patience
+        with (self.folder / "lock").open("ab") as file:
+            while not _try_lock(file):
+                if time.monotonic() >= deadline:
+                    raise StreamtreeError(f"another process is using the checkpoint {self.folder}")
+                time.sleep(0.1)
+            yield
+
+    def peek(self) -> dict[str, Any] | None:
+        """Return the newest header that can be read."""
+        for path in self._paths():
+            with contextlib.suppress(FormatError, FileNotFoundError), path.open("rb") as file:
+                return _read_header(file)
+        return None
+
+    def load(self, step: Step) -> dict[str, Any] | None:
+        """Restore `step` from the newest sound checkpoint, and return its header."""
+        damaged: list[Path] = []
+        for path in self._paths():
+            try:
+                with path.open("rb") as file:
+                    header = _read_header(file)
+                    if header["started"]:
+                        step.restore(file)
+            except FormatError as error:
+                log.warning("the checkpoint %s is damaged: %s", path, error)
+                damaged.append(path)
+                continue
+            # Out of the way, or a damaged file would count as one of the two that are kept.
+            for other in damaged:
+                other.replace(other.with_suffix(".damaged"))
+            return header
+        if damaged:
+            raise FormatError(
+                f"every checkpoint in {self.folder} is damaged; move the folder away and run "
+                "with --overwrite to learn the stream again from its start"
+            )
+        return None
+
+    def save(self, header: dict[str, Any], step: Step) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        older = self._paths()
+        number = int(older[0].stem.partition("-")[2]) + 1 if older else 1
+        try:
+            for left_by_crash in self.folder.glob(".checkpoint-*.bin.*.partial"):
+                left_by_crash.unlink(missing_ok=True)
+            with write_atomically(self.folder / f"checkpoint-{number:012d}.bin") as file:
+                file.write(MAGIC)
+                write_block(file, {"version": VERSION, **header})
+                step.write(file)
+        except OSError as error:
+            raise StreamtreeError(
+                f"cannot write a checkpoint in {self.folder}: {error.strerror}; "
+                "nothing is lost, and the same command goes on from the last one"
+            ) from error
+        for path in older[KEPT - 1 :]:
+            path.unlink(missing_ok=True)
+
+
+def _read_header(file: BinaryIO) -> dict[str, Any]:
+    if file.read(len(MAGIC)) != MAGIC:
+        raise FormatError("it does not start as a checkpoint does")
+    header = read_block(file)
+    if header["version"] != VERSION:
+        # Not a FormatError: falling back on an older checkpoint would hide this.
+        raise StreamtreeError(f"{file.name} has version {header['version']}; upgrade streamtree")
+    return header
+
+
+def _try_lock(file: BinaryIO) -> bool:
+    """Take a lock that the system releases when this process ends, however it ends."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

@@ -1,0 +1,93 @@
+"""What makes two runs the same job: its name, and the settings that give its model meaning."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from pathlib import PurePath
+from typing import Any
+
+from streamtree.errors import SettingsError
+from streamtree.kafka.address import is_kafka, parse_address
+from streamtree.loop.step import Step
+from streamtree.settings import Settings
+
+
+def places(settings: Settings) -> list[str]:
+    """List everything that the job reads or writes."""
+    outputs = (settings.predictions, settings.rejects, settings.snapshots)
+    return [*settings.source, *settings.labels, *filter(None, outputs)]
+
+
+def _short(place: str | None) -> str | None:
+    if place is None:
+        return None
+    return parse_address(place).topic if is_kafka(place) else PurePath(place).name
+
+
+def fingerprint(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def job_name(settings: Settings) -> str:
+    """Return `--name`, or one that is the same on any host and in any folder."""
+    if settings.name:
+        return settings.name
+    outputs = [
+        _short(place) for place in (settings.predictions, settings.rejects, settings.snapshots)
+    ]
+    inputs = [[_short(place) for place in side] for side in (settings.source, settings.labels)]
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", f"{inputs[0][0]} {settings.target or 'predict'}")
+    return (
+        f"streamtree-{readable[:100].strip('-')}-{fingerprint([inputs, settings.target, outputs])}"
+    )
+
+
+def meaning(settings: Settings, step: Step) -> dict[str, Any]:
+    """Return, by flag, the settings that must not change while a job's state lives on."""
+    sides = {"SOURCE": settings.source, "--labels": settings.labels}
+    found: dict[str, Any] = {
+        # A file source checks for itself that its files are the same.
+        **{
+            k: side and (_short(side[0]) if is_kafka(side[0]) else "files")
+            for k, side in sides.items()
+        },
+        "--name": job_name(settings) if any(map(is_kafka, places(settings))) else None,
+        "--model": settings.model if step.learns else "a snapshot",
+    }
+    if step.learns:
+        found |= {
+            "--target": settings.target,
+            "--id": settings.id,
+            "--ignore": sorted(settings.ignore),
+            "--nominal": sorted(settings.nominal),
+            "--max-waiting": settings.max_waiting,
+            **{f"--{k.replace('_', '-')}": v for k, v in settings.read_options().items()},
+            **{f"--set {name}": value for name, value in step.model._get_params().items()},
+        }
+    # As it will come back from storage. river gives a detector as its class and parameters.
+    text = json.dumps(
+        found, default=lambda value: getattr(value, "__name__", None) or sorted(value)
+    )
+    return json.loads(text, parse_constant=str)
+
+
+def check_meaning(
+    stored: dict[str, Any], present: dict[str, Any], where: str, way_out: str
+) -> None:
+    """Refuse to carry on a job under settings that differ from those it was begun with."""
+    changes = [
+        f"{flag} was {_shown(stored.get(flag))} and is now {_shown(present.get(flag))}"
+        for flag in {**stored, **present}
+        if stored.get(flag) != present.get(flag)
+    ]
+    if changes:
+        raise SettingsError(
+            f"{where} was begun with other settings: {'; '.join(changes[:3])}. "
+            f"Put them back, or start afresh with {way_out}"
+        )
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None or value == [] else json.dumps(value, ensure_ascii=False)

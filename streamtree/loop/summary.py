@@ -1,0 +1,49 @@
+"""The closing summary, for people or as JSON."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import Any
+
+from streamtree.settings import Settings
+
+_BASELINES = {"majority": "commonest label", "mean": "mean", "repeat_last": "last label"}
+
+
+def format_score(name: str, value: float | None) -> str:
+    if value is None:
+        return "none"
+    return f"{value:.2%}" if name == "accuracy" else f"{value:.4g}"
+
+
+def report(summary: dict[str, Any], settings: Settings) -> None:
+    """Print the summary. Text stays out of standard output when lines of JSON go there."""
+    if settings.json:
+        print(json.dumps(summary))
+        return
+    piped = {"-", "/dev/stdout"} & {settings.predictions, settings.rejects}
+    for name, value in _rows(summary):
+        print(f"{name:<10}{value}", file=sys.stderr if piped else sys.stdout)
+
+
+def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [
+        (name, f"{summary[name]:,}") for name in ("records", "predicted", "learned", "rejected")
+    ]
+    score = "accuracy" if "accuracy" in summary else "mae"
+    if summary[score] is not None:
+        baselines = ", ".join(
+            f"{_BASELINES[name]} {format_score(score, value)}"
+            for name, value in summary["baselines"].items()
+        )
+        rows.append((score, f"{format_score(score, summary[score])} ({baselines})"))
+    if late := summary.get("late_labels"):
+        counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in late.items() if count)
+        rows.append(("labels", ", ".join(counts)))
+    if summary["drifts"]:
+        rows.append(("drifts", f"{summary['drifts']:,}"))
+    rows.append(
+        ("time", f"{summary['seconds']:.1f} s ({summary['records_per_second']:,} records/s)")
+    )
+    return rows

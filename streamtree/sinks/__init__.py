@@ -1,0 +1,1 @@
+"""Where predictions, rejects and snapshots go, other than Kafka."""

@@ -69,7 +69,7 @@ class Features:
 
     def read(
         self, columns: list[pl.Series], errors: pl.Series, context: Context
-    ) -> tuple[pl.DataFrame, dict[int, str]]:
+    ) -> tuple[dict[str, pl.Series], dict[int, str]]:
         """Return the features of a batch, and a reason for each row that has a wrong value."""
         faults: list[tuple[int, str, str]] = []
         known = {column.name: column for column in columns if column.name in self.fields}
@@ -89,7 +89,7 @@ class Features:
             else:
                 features |= self._read_stack(stack, kind, are_numbers, context, faults)
         reasons = {row: reason for row, _, reason in sorted(faults, reverse=True)}
-        return pl.DataFrame(features), reasons
+        return features, reasons
 
     def _read_stack(
         self,

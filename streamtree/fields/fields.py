@@ -13,6 +13,7 @@ from streamtree.fields.description import describe, listed
 from streamtree.fields.features import Features
 from streamtree.fields.labels import Classes, read_ids
 from streamtree.fields.numbers import not_a_number, read_numbers
+from streamtree.fields.times import PARTS
 from streamtree.formats.cells import as_text, shown
 from streamtree.formats.decoded import Context, context_of, nulls, with_reasons
 from streamtree.records import Decoded, Prepared
@@ -71,7 +72,9 @@ class Fields:
         self._study(context, with_features=True)
         columns = self._feature_columns(decoded.fields)
         features, reasons = self._features.read(columns, decoded.errors, context)
-        return self._prepared(decoded, features, reasons)
+        # The parts of a timestamp can be ignored one by one.
+        kept = {name: column for name, column in features.items() if name not in self._left_out}
+        return self._prepared(decoded, pl.DataFrame(kept), reasons)
 
     def prepare_labels(self, decoded: Decoded) -> Prepared:
         """Read only the id and the label, of records that bring labels for earlier ones."""
@@ -168,6 +171,9 @@ def _check_name(option: str, name: str, field_names: list[str]) -> None:
     if name in field_names:
         return
     if option == "ignore" and any(known.startswith(name + ".") for known in field_names):
+        return
+    field, _, part = name.rpartition(".")
+    if option == "ignore" and field in field_names and part in PARTS:
         return
     by_lower_case = {known.lower(): known for known in field_names}
     close = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.75)

@@ -31,7 +31,23 @@ def column_of(name: str, values: list[Any], types: set[type]) -> pl.Series:
     floats = pl.Series([v if type(v) is float else None for v in values], dtype=pl.Float64)
     others = pl.Series(list(map(_spell, values)), dtype=pl.String)
     kinds = pl.Series(list(map(_TYPES.get, map(type, values))), dtype=pl.UInt8)
-    return pl.DataFrame({"text": others.fill_null(as_text(floats)), "type": kinds}).to_struct(name)
+    return _mixed(others.fill_null(as_text(floats)), kinds).alias(name)
+
+
+def stacked(upper: pl.Series, lower: pl.Series) -> pl.Series:
+    """Join two columns end to end without loss, whatever their types."""
+    if lower.null_count() == len(lower):
+        lower = upper.clear(len(lower))
+    elif (upper.dtype, lower.dtype) == (pl.Float64, pl.Int64):
+        floats = lower.alias("").cast(pl.Float64)
+        lower = floats if floats.abs().lt(EXACT_FLOATS).all() else lower
+    if upper.dtype != lower.dtype:
+        upper, lower = (_mixed(as_text(part), types_of(part)) for part in (upper, lower))
+    return pl.concat([upper, lower])
+
+
+def _mixed(text: pl.Series, types: pl.Series) -> pl.Series:
+    return pl.DataFrame({"text": text, "type": types}).to_struct()
 
 
 def _spell(value: Any) -> str | None:
@@ -52,6 +68,8 @@ def as_text(column: pl.Series) -> pl.Series:
         column = column.fill_nan(None)
         whole = (column == column.floor()) & (column.abs() < EXACT_FLOATS)
         integers = column.cast(pl.Int64, strict=False).cast(pl.String)
+        if whole.all():
+            return integers
         return integers.zip_with(whole.fill_null(False), column.cast(pl.String))
     return column.cast(pl.String)
 

@@ -29,7 +29,8 @@ class Dialect:
         self._mark = mark = rf"\x{ord(delimiter):02x}"
         space = "[" + " \t".replace(delimiter, "") + "]*+"
         self._cell = re.compile(
-            rf"{space}(?:({self._quoted}){space}|(?![{self._openers}])([^{mark}\n]*+))({mark}|\Z)",
+            rf"(?:{space}({self._quoted}){space}|(?!{space}[{self._openers}])([^{mark}\n]*+))"
+            rf"({mark}|\Z)",
             re.DOTALL,
         )
         self._unclosed = re.compile(rf"{space}(?!{self._quoted})[{self._openers}]", re.DOTALL)

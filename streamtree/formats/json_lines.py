@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, compress, repeat
 from typing import Any
 
 import orjson
 import polars as pl
 
 from streamtree.errors import RecordError
-from streamtree.formats.cells import column_of, shown
-from streamtree.formats.decoded import MAX_NAME_LENGTH, Context, check_width
+from streamtree.formats.cells import column_of, shown, stacked
+from streamtree.formats.decoded import MAX_NAME_LENGTH, Context, check_width, nulls
+from streamtree.formats.json_shape import shape_of
 from streamtree.formats.line_format import LineFormat
 from streamtree.limits import MAX_FEATURES, MAX_NESTING
 
@@ -20,6 +21,9 @@ from streamtree.limits import MAX_FEATURES, MAX_NESTING
 _HUGE_INTEGER = r"[:,\[]\s*(?:-[0-9]{19}|[0-9]{20})"
 _TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
 _NOTHING: dict[str, Any] = {}
+# In a smaller batch, working out a shape costs more than it saves.
+MIN_SHAPED_RECORDS = 1_000
+_PROBED_RECORDS = 64
 
 
 class JsonLines(LineFormat):
@@ -29,10 +33,41 @@ class JsonLines(LineFormat):
     def split(
         self, records: list[bytes], text: pl.Series, max_cells: float
     ) -> tuple[pl.DataFrame, dict[int, str]]:
-        objects, reasons = _parse_all(records, text)
-        columns = _Columns(len(records), max_cells, reasons)
-        columns.add(objects, "", 1)
-        return columns.frame(), reasons
+        if len(records) < MIN_SHAPED_RECORDS:
+            return _split_any(records, text, max_cells)
+        probed, _ = _parse_all(records[:_PROBED_RECORDS], text.head(_PROBED_RECORDS))
+        shape = shape_of(list(filter(None, probed)))
+        if shape is None or 2 * (fits := text.str.contains(shape.pattern)).sum() < len(records):
+            return _split_any(records, text, max_cells)
+        if fits.all():
+            return shape.read(records), {}
+        usual = shape.read(list(compress(records, fits.to_list())))
+        odd_rows = (~fits).arg_true()
+        odd_records = [records[row] for row in odd_rows]
+        odd, reasons = _split_any(odd_records, text.gather(odd_rows), max_cells)
+        check_width(len(records), len({*usual.columns, *odd.columns}), max_cells)
+        return _interleave(usual, odd, fits), {odd_rows[row]: why for row, why in reasons.items()}
+
+
+def _split_any(
+    records: list[bytes], text: pl.Series, max_cells: float
+) -> tuple[pl.DataFrame, dict[int, str]]:
+    objects, reasons = _parse_all(records, text)
+    columns = _Columns(len(records), max_cells, reasons)
+    columns.add(objects, "", 1)
+    return columns.frame(), reasons
+
+
+def _interleave(usual: pl.DataFrame, odd: pl.DataFrame, is_usual: pl.Series) -> pl.DataFrame:
+    """Put the rows of the two frames back in the order in which they came."""
+    first, second = usual.to_dict(), odd.to_dict()
+    columns = {}
+    for name, column in (second | first).items():
+        upper = first[name] if name in first else nulls(len(usual), column.dtype)
+        lower = second[name] if name in second else nulls(len(is_usual) - len(usual), column.dtype)
+        columns[name] = stacked(upper, lower)
+    order = pl.concat([is_usual.arg_true(), (~is_usual).arg_true()]).arg_sort()
+    return pl.DataFrame({name: columns[name] for name in first | second})[order]
 
 
 def _parse_all(records: list[bytes], text: pl.Series) -> tuple[list[Any], dict[int, str]]:

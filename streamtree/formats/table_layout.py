@@ -38,7 +38,7 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
     """Return the format of the table that begins with these lines."""
     options = context.options
     first = max((options.header_line or 0) - 1, 0)
-    lines = [line.decode(errors="replace") for line in head[: first + _LINES_STUDIED]]
+    lines = [line.decode("utf-8-sig", errors="replace") for line in head[: first + _LINES_STUDIED]]
     candidates = options.delimiter or (usual_delimiter or "") + _DELIMITERS
     if announced := re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0]):
         candidates, lines[0] = options.delimiter or announced[1], ""
@@ -49,7 +49,7 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
         raise StreamtreeError(f"no row of a table can be read from line {first + 1} on")
 
     top = rows[0] if options.header_line is not None else _first_table_row(rows)
-    below = [row for row in rows if row.start > top.start]
+    below = [row for row in rows if row.start > top.start and row.cells != top.cells]
     if options.header_line is not None:
         has_header = options.header_line > 0
     elif options.columns:

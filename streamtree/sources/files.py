@@ -46,6 +46,7 @@ class FileSource:
             self._check_followable()
         self._index = 0
         self._finished = 0  # a checksum of the files before the current one
+        self._last_header: list[str] = []
         with self._explained():
             self._reader = self._open()
 
@@ -53,6 +54,12 @@ class FileSource:
         """Return the fields of the header or the first records, or None if none has come yet."""
         with self._explained():
             return self._reader.field_names()
+
+    @property
+    def has_fixed_fields(self) -> bool:
+        """Whether `field_names` is complete, as a header is and the first JSON records are not."""
+        with self._explained():
+            return self._reader.has_fixed_fields()
 
     def read(self, limit: int) -> Batch | None:
         with self._explained():
@@ -74,7 +81,9 @@ class FileSource:
                 "the checkpoint's position is not one in files that this release reads"
             )
         if not all(map(os.path.isfile, self._names)) or not self.paths:
-            return  # a pipe cannot go back: it goes on with whatever comes next
+            if position.get("line"):
+                log.warning("a pipe cannot be resumed: every record that comes is taken as new")
+            return
         self._finished = 0
         for name in self._names[: position["file"]]:
             self._finished = fingerprint(name, self._finished)
@@ -119,13 +128,13 @@ class FileSource:
         return TextFile(name, open(name, "rb", buffering=0), self._options)
 
     def _open_next(self) -> None:
-        earlier = self._header()
+        self._last_header = self._header() or self._last_header
         self._finished = fingerprint(self._reader.name, self._finished)
         self._reader.close()
         self._index += 1
         self._reader = self._open()
-        header = self._header()
-        if earlier and header and (absent := [name for name in earlier if name not in header]):
+        header = set(self._header() or self._last_header)
+        if absent := [name for name in self._last_header if name not in header]:
             log.warning(
                 "%s lacks the column %s of the file before it",
                 printable(self._reader.name),
@@ -133,10 +142,7 @@ class FileSource:
             )
 
     def _header(self) -> list[str] | None:
-        """The current file's fields, if they are fixed."""
-        names = self._reader.field_names()
-        reader = self._reader
-        return reader.format.names if isinstance(reader, TextFile) and reader.format else names
+        return self._reader.field_names() if self._reader.has_fixed_fields() else None
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

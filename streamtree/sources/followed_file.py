@@ -47,22 +47,24 @@ class _Growth:
 
     def __init__(self, file: BinaryIO) -> None:
         self.truncated = False
-        self.last_grew = time.monotonic()
+        self.beginning = b""
+        self.quiet_since: float | None = None  # set once the file is found renamed
+        self.offset = 0
         self._file = file
-        self._offset = 0
         self._recent = b""
 
     def __iter__(self) -> Iterator[bytes]:
         while True:
-            self._file.seek(self._offset - len(self._recent))
+            self._file.seek(self.offset - len(self._recent))
             # The size alone would miss a file that has been truncated and has grown back.
             read = self._file.read(len(self._recent) + CHUNK_BYTES)
             self.truncated = self.truncated or not read.startswith(self._recent)
             chunk = b"" if self.truncated else read[len(self._recent) :]
             if chunk:
-                self._offset += len(chunk)
+                self.offset += len(chunk)
                 self._recent = read[-_COMPARED_BYTES:]
-                self.last_grew = time.monotonic()
+                self.beginning += chunk[: _COMPARED_BYTES - len(self.beginning)]
+                self.quiet_since = None
             yield chunk
 
 
@@ -78,6 +80,9 @@ class FollowedFile:
 
     def field_names(self) -> list[str] | None:
         return self._current.field_names()
+
+    def has_fixed_fields(self) -> bool:
+        return self._current.has_fixed_fields()
 
     def read(self, limit: int) -> Batch:
         while True:
@@ -135,7 +140,10 @@ class FollowedFile:
         # Until the new file has content, the writer may still be using the old one.
         if os.path.samestat(held, named) or not (named.st_size or self._later_backups()):
             return False
-        if time.monotonic() - growth.last_grew < QUIET_SECONDS:
+        growth.quiet_since = growth.quiet_since or time.monotonic()
+        if time.monotonic() - growth.quiet_since < QUIET_SECONDS:
+            return False
+        if os.fstat(current.file.fileno()).st_size > growth.offset:
             return False
         current.lines.finish()
         return True
@@ -159,10 +167,13 @@ class FollowedFile:
     def _move_on(self) -> bool:
         """Open the file that follows the one just finished. Return False if there is none yet."""
         file = self._current.file
-        if self._growth is None or not self._growth.truncated:
+        if self._growth and self._growth.truncated:
+            beginning = self._growth.beginning
+        else:
+            beginning = self._beginning(file)
             self._last_written = os.fstat(file.fileno()).st_mtime_ns
-            if (beginning := self._beginning(file)) not in self._read_before:
-                self._read_before.append(beginning)
+        if beginning not in self._read_before:
+            self._read_before.append(beginning)
         try:
             if later := self._later_backups():
                 self._switch(self._open_backup(later[0]))
@@ -202,10 +213,11 @@ class FollowedFile:
                 status = os.fstat(file.fileno())
                 if os.path.samestat(status, held):
                     later.clear()
-                elif (
-                    status.st_mtime_ns >= self._last_written and self._beginning(file) not in known
-                ):
-                    later.append(path)
+                elif status.st_mtime_ns >= self._last_written:
+                    # A copy may stop short of the file that it was made from.
+                    beginning = self._beginning(file)
+                    if not any(seen.startswith(beginning) for seen in known):
+                        later.append(path)
         return later
 
     def _beginning(self, file: BinaryIO) -> bytes:

@@ -7,6 +7,7 @@ import re
 import time
 import zlib
 from collections.abc import Iterator
+from itertools import repeat
 
 from streamtree.errors import StreamtreeError
 from streamtree.limits import MAX_RECORD_BYTES
@@ -103,24 +104,22 @@ class Lines:
             self._dropping = not found
         whole, found, rest = chunk.rpartition(b"\n")
         if found:
-            block = bytes(self._unfinished) + whole + b"\n"
-            self._unfinished.clear()
-            if b"\r" in block:
-                block = block.replace(b"\r\n", b"\n")
-            lines = block.split(b"\n")[:-1]
-            self._held_bytes += len(block) - len(lines[0]) - 1
-            self._hold_line(lines[0])
-            self._held += lines[1:]
+            self._hold_lines(bytes(self._unfinished) + whole)
         self._unfinished += rest
         if len(self._unfinished) > MAX_RECORD_BYTES + 1:
-            self._hold_line(bytes(self._unfinished))
-            self._unfinished.clear()
+            self._hold_lines(bytes(self._unfinished))
             self._dropping = True
 
-    def _hold_line(self, line: bytes) -> None:
-        """Keep just enough of an overlong line for the format to refuse it."""
-        self._held.append(line[: MAX_RECORD_BYTES + 1])
-        self._held_bytes += len(self._held[-1]) + 1
+    def _hold_lines(self, block: bytes) -> None:
+        lines = block.split(b"\n")
+        if b"\r" in block:
+            lines = list(map(bytes.rstrip, lines, repeat(b"\r")))
+        if len(block) > MAX_RECORD_BYTES:
+            # Just enough of an overlong line is kept for the format to refuse it.
+            lines = [line[: MAX_RECORD_BYTES + 1] for line in lines]
+        self._held += lines
+        self._held_bytes += sum(map(len, lines)) + len(lines)
+        self._unfinished.clear()
 
 
 def _first_line_end(start: bytes) -> bytes | None:

@@ -50,6 +50,9 @@ class ParquetFile:
     def field_names(self) -> list[str]:
         return self._names
 
+    def has_fixed_fields(self) -> bool:
+        return True
+
     def read(self, limit: int) -> Batch | None:
         if self._block.is_empty():
             if fingerprint(self.name) != self._fingerprint:

@@ -71,6 +71,9 @@ class TextFile:
             return sample.columns
         return self.format.names
 
+    def has_fixed_fields(self) -> bool:
+        return self._open_format() and self.format is not None and self.format.names is not None
+
     def read(self, limit: int) -> Batch | None:
         if not self._open_format() or self.format is None:
             return None if self.lines.ended else empty_batch()
@@ -158,7 +161,7 @@ class TextFile:
         return lines.peek(wanted + (self._options.header_line or 0), wait=self._wait)
 
     def _awaits_arff_data(self, head: list[bytes]) -> bool:
-        if self.lines.is_final(head) or not self._wait or len(head) >= HEAD_LINES:
+        if self.lines.is_final(head) or len(head) >= HEAD_LINES:
             return False
         return _is_arff(head) and not any(line.strip().lower() == b"@data" for line in head)
 

@@ -1,0 +1,254 @@
+"""How cells become features, labels and ids."""
+
+import datetime
+import json
+import random
+
+import pytest
+
+from streamtree.errors import FormatError, SettingsError
+from streamtree.fields import Fields, features
+from streamtree.sources.text_file import HEAD_LINES
+from tests.files.reading import consume, read, rejected, values
+
+
+@pytest.fixture
+def column(save):
+    """Save cells as the column x of a table."""
+
+    def column(cells):
+        return save("x,label\n" + "".join(f'"{cell}",a\n' for cell in cells))
+
+    return column
+
+
+def messages(objects):
+    return [json.dumps(record).encode() for record in objects]
+
+
+def labelled(labels):
+    return "x,label\n" + "".join(f"1,{label}\n" for label in labels)
+
+
+@pytest.mark.parametrize("place", [0, 50, HEAD_LINES + 50])
+def test_a_stray_word_among_numbers_rejects_its_record(column, place):
+    cells = [str(number) for number in range(place + 100)]
+    cells[place] = "abc"
+    rows = read(column(cells), limit=5000)
+    assert rejected(rows) == {place + 2: "'x' is numeric, but holds 'abc'"}
+    assert values(rows, "x")[-1] == place + 99
+
+
+@pytest.mark.parametrize(("late", "expected"), [("1.5", 1.5), ("red", "red")])
+def test_a_column_that_starts_empty_takes_its_kind_later(column, late, expected):
+    rows = read(column([""] * HEAD_LINES + ["NA", late]), limit=5000)
+    assert values(rows, "x")[-3:] == [None, None, expected]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["90210", "10001", "02134"],
+        ["2", "3", "4", "5more"] * 5,
+        ["EU", "NA", "AS"],
+        ["None", "Low", "none"],
+        ["4K", "8K"],
+        ["1.2.3", "10.0.1"],
+    ],
+)
+def test_codes_stay_as_they_are(column, cells):
+    assert values(read(column(cells)), "x") == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["$1,200.50", "-$3.25"], [1200.5, -3.25]),
+        (["12%", "7 %"], [12, 7]),
+        (["1.5 kg", "2 kg", "n/a"], [1.5, 2, None]),
+        (["inf", "-1e3", "+.5"], [float("inf"), -1000, 0.5]),
+        (["TRUE", "true", "False"], ["true", "true", "false"]),
+    ],
+)
+def test_spellings_are_understood(column, cells, expected):
+    assert values(read(column(cells)), "x") == expected
+
+
+def test_options_override_the_judgement(column):
+    path = column(["01", "-999", "NA"])
+    assert values(read(path, numeric="x", missing="-999"), "x") == [1, None, None]
+    assert values(read(path, Fields("label", nominal=["x"]), missing=""), "x") == [
+        "01",
+        "-999",
+        "NA",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2024-03-17T15:04:05Z",
+        "2024-03-17 15:04:05",
+        "2024-03-17 15:04:05,000",
+        "2024-03-17T20:34:05.000000+05:30",
+        "2024-03-17 10:04:05 -0500",
+        "2024-03-17 16:04:05+01",
+        "2024/03/17 15:04:05 UTC",
+        "17.03.2024 15:04:05",
+        "17/03/2024 15:04:05",
+        "3/17/24 3:04:05 PM",
+        "17/Mar/2024:15:04:05 +0000",
+        "17 March 2024, 15:04:05",
+        "Sun, 17 Mar 2024 15:04:05 GMT",
+    ],
+)
+def test_a_timestamp_becomes_time_hour_and_weekday(column, text):
+    moment = datetime.datetime(2024, 3, 17, 15, 4, 5, tzinfo=datetime.UTC)
+    expected = {"x.time": moment.timestamp(), "x.hour": 15, "x.weekday": moment.isoweekday()}
+    assert [row.features for row in read(column([text, "", "-"]))] == [expected, {}, {}]
+
+
+def test_timestamps_agree_with_pythons_calendar(column):
+    rng = random.Random(0)
+    zones = [datetime.timezone(datetime.timedelta(minutes=30 * step)) for step in range(-20, 20)]
+    seconds = [rng.randrange(-(2**31), 2**32) + rng.choice([0, 0.25]) for _ in range(300)]
+    moments = [datetime.datetime.fromtimestamp(second, datetime.UTC) for second in seconds]
+    cells = [moment.astimezone(rng.choice(zones)).isoformat(rng.choice("T ")) for moment in moments]
+    rows = read(column([*cells, "2024-02-30", "soon"]))
+    assert [tuple(row.features.values()) for row in rows[:-2]] == [
+        (moment.timestamp(), moment.hour, moment.isoweekday()) for moment in moments
+    ]
+    assert rejected(rows) == {
+        302: "'x' is a time, but holds '2024-02-30'",
+        303: "'x' is a time, but holds 'soon'",
+    }
+
+
+def test_an_ambiguous_date_is_not_guessed(column):
+    path = column(["01/02/1970", "03/04/1970"])
+    with pytest.raises(SettingsError, match=r"'01/02/1970' can be read in two ways; give --dates"):
+        read(path)
+    assert values(read(path, dates="day-first"), "x.time")[0] == 31 * 86_400
+    assert values(read(path, dates="month-first"), "x.time")[0] == 86_400
+    assert values(read(column(["01/02/1970", "13/04/1970"])), "x.time")[0] == 31 * 86_400
+
+
+def test_a_json_field_keeps_the_kind_of_its_first_value():
+    rows = consume(
+        messages({"n": n, "s": s} for n, s in [(1, "7"), ("abc", "b"), ("2.5", 8.0), (True, True)])
+    )
+    assert [row.features or row.error for row in rows] == [
+        {"n": 1, "s": "7"},
+        "'n' is numeric, but holds 'abc'",
+        {"n": 2.5, "s": "8"},
+        "'n' is numeric, but holds 'true'",
+    ]
+
+
+@pytest.mark.parametrize("limit", [1, 100])
+def test_json_labels_and_ids_keep_their_types(limit):
+    given = [0, 7.0, "other", "1", True, None, 2**53 + 1, 2**64 - 1, 2**80 + 1, " a ", "NA", 0.5]
+    expected = [
+        0,
+        7,
+        "other",
+        "1",
+        True,
+        None,
+        2**53 + 1,
+        2**64 - 1,
+        str(2**80 + 1),
+        "a",
+        "NA",
+        "0.5",
+    ]
+    objects = ({"label": value, "key": value} for value in given)
+    rows = consume(messages(objects), Fields("label", id="key"), limit=limit)
+    assert repr([row.label for row in rows]) == repr([row.id for row in rows]) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (["yes", " yes ", "?", "NA", "None"], ["yes", "yes", None, None, "None"]),
+        (["NA", "EU", ""], ["NA", "EU", None]),
+        (["True", "TRUE", "1.0", "1", "01"], ["True", "True", "1.0", "1.0", "01"]),
+        (["9007199254740993", "9007199254740992"], ["9007199254740993", "9007199254740992"]),
+    ],
+)
+def test_labels_in_text_are_spelled_as_first_seen(save, given, expected):
+    assert [row.label for row in read(save(labelled(given)), limit=2)] == expected
+
+
+def test_a_continuous_target_is_pointed_to_the_regressor(save):
+    rng = random.Random(0)
+    for labels in (
+        [rng.random() for _ in range(30)],
+        [rng.randrange(10**6) for _ in range(500)],
+        [int(rng.expovariate(0.01)) for _ in range(3000)],
+    ):
+        path = save(labelled(labels))
+        with pytest.raises(SettingsError, match="--model regressor"):
+            read(path, limit=1)
+        assert [row.label for row in read(path, Fields("label", regression=True))] == labels
+        assert len(read(path, Fields("label", nominal=["label"]))) == len(labels)
+    with pytest.raises(SettingsError, match="--model regressor"):
+        consume(messages({"label": rng.random()} for _ in range(100)))
+
+
+def test_many_numbered_classes_and_half_stars_are_classes(save):
+    for labels in ([number % 300 for number in range(900)], [n % 10 / 2 for n in range(100)]):
+        assert not rejected(read(save(labelled(labels))))
+
+
+def test_a_word_is_no_regression_target(save):
+    rows = read(save(labelled([1.5, "high", "NA"])), Fields("label", regression=True))
+    assert [row.error or row.label for row in rows] == [
+        1.5,
+        "'label' is numeric, but holds 'high'",
+        None,
+    ]
+
+
+def test_ignoring_covers_nested_fields_and_the_parts_of_a_time():
+    fields = Fields("label", ignore=["user", "at.time"])
+    fields.check(["user.a", "username", "at", "label"])
+    (row,) = consume(messages([{"user": {"a": 1}, "username": "b", "at": "2024-01-01"}]), fields)
+    assert row.features == {"username": "b", "at.hour": 0, "at.weekday": 1}
+
+
+def test_fields_past_the_limit_reject_their_records(monkeypatch):
+    monkeypatch.setattr(features, "MAX_FEATURES", 2)
+    rows = consume(messages([{"a": 1}, {"c": 1}, {"b": 1}, {"a": 2}]))
+    assert [row.error for row in rows] == [None, None, "'b' is past the limit of 2 features", None]
+
+
+def test_an_unknown_name_is_told_with_the_choices():
+    message = r"--target 'Label' is not a field .*did you mean 'label'.* x\\x1b, label$"
+    with pytest.raises(SettingsError, match=message):
+        Fields("Label").check(["x\x1b", "label"])
+
+
+def test_the_description_names_kinds_and_ids_once(save):
+    body = "".join(f"{n},u{n},{n * n},2024-01-01,a\n" for n in range(60))
+    fields = Fields("label")
+    read(save("row,user,size,day,label\n" + body), fields)
+    assert fields.describe() == [
+        "numeric: row, size",
+        "nominal: user",
+        "time (as time, hour, weekday): day",
+        "row looks like an id; leave it out with --id row or --ignore row",
+        "user looks like an id; leave it out with --id user or --ignore user",
+    ]
+    assert fields.describe() == []
+
+
+def test_stored_fields_read_new_records_as_training_did(save):
+    fields = Fields("label")
+    read(save("zip,day,label\n02134,13/01/1970,a\n"), fields)
+    restored = Fields.from_state(json.loads(json.dumps(fields.state())))
+    (row,) = consume(messages([{"zip": 90210, "day": "02/01/1970"}]), restored)
+    assert (row.features["zip"], row.features["day.time"], row.label) == ("90210", 86_400, None)
+    for damaged in ({"format": "streamtree.fields/2"}, fields.state() | {"fields": [{}]}):
+        with pytest.raises(FormatError):
+            Fields.from_state(damaged)

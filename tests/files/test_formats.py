@@ -1,0 +1,210 @@
+"""JSON Lines, Parquet, ARFF and logs."""
+
+import datetime
+import decimal
+import json
+
+import polars as pl
+import pytest
+
+from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.fields import Fields
+from streamtree.formats import ReadOptions, decode_messages, take
+from streamtree.formats.decoded import MAX_CELLS
+from streamtree.limits import MAX_FEATURES, MAX_NESTING
+from tests.files.reading import Row, cells, consume, read, records, rejected, values
+
+ACCESS = (
+    "192.0.2.1 - ann lee [17/May/2015:10:05:03 +0200] "
+    '"GET /a?b=1?c HTTP/1.1" 200 512 "-" "A \\"b\\""\n'
+    '192.0.2.2 - - [17/May/2015:10:05:04 +0000] "\\x16\\x03 junk" 400 - "-" "-" "extra"\n'
+    '192.0.2.3 - - [17/May/2015:10:05:05 +0000] "GET / HTTP/1.1" 200 1 "-" "Mozilla/5.0 (cut\n'
+)
+ARFF = """% A comment, with a ' in it
+@RELATION weather
+@attribute 'wind speed' REAL
+@attribute grade {1, 2, NA} % coded
+@attribute note string
+@attribute seen date "yyyy-MM-dd"
+@attribute label {'a, b', c}
+@data
+1.5, 2, 'it\\'s 100%', ?, 'a, b'
+% another
+?,NA,"x",1970-01-02,c % the end
+{1 2, 2 'p, q'}
+1,2,c
+"""
+
+
+def test_nested_json_gets_dotted_names(save):
+    record = {"user": {"age": 3, "tags": ["a", {"k": True}], "none": None}, "label": 1}
+    expected = {"user.age": 3, "user.tags.0": "a", "user.tags.1.k": "true"}
+    assert read(save(json.dumps(record), "log")) == [Row(expected, 1, None, None, 1)]
+
+
+def test_bad_messages_are_kept_with_their_reasons():
+    good = b'{"x": 1, "label": "a"}'
+    messages = [good, b"{bad", b"\xff", b"[]", None, b"", good + b"\n"]
+    decoded = decode_messages(messages, ReadOptions())
+    reasons = ["not valid JSON", "not UTF-8", "not a JSON object", "tombstone", "empty"]
+    assert all(part in error for part, error in zip(reasons, decoded.errors[1:6], strict=True))
+    assert decoded.raw.to_list() == messages
+    assert cells(take(decoded, [0, 6])) == [{"x": "1", "label": "a"}] * 2
+    assert cells(take(decoded, slice(1, 3))) == cells(decoded)[1:3]
+    assert len(decode_messages([], ReadOptions())) == 0
+
+
+def test_a_message_decodes_as_a_line_of_a_file_does(save):
+    lines = [b"1.5,red,a", b'2,"a,\nb",b', b"3,c"]
+    options = {"columns": "x,colour,label"}
+    assert consume(lines, **options) == records(read(save(b"\n".join(lines)), **options))
+    assert consume(["x=é label=a".encode("cp1252")], format="logfmt", encoding="cp1252") == [
+        Row({"x": "é"}, "a", None, None)
+    ]
+    with pytest.raises(SettingsError, match="--columns"):
+        consume(lines, format="csv")
+
+
+def test_the_nan_that_python_writes_is_missing():
+    rows = consume([b'{"x": NaN, "y": -Infinity}', b'{"x": 2}'])
+    assert [row.features for row in rows] == [{"y": float("-inf")}, {"x": 2}]
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        ('{"a":' * (MAX_NESTING + 1) + "1" + "}" * (MAX_NESTING + 1), "nested deeper"),
+        ('{"a":' + "[" * 200_000, "nested deeper"),
+        (json.dumps({"a": [0] * 3 * MAX_FEATURES}), "limit of 10,000 fields"),
+        (json.dumps({"a" * 2000: 1}), "limit of 1,000 characters"),
+        ('{"a.b": 1, "a": {"b": 2}}', "two fields are named 'a.b'"),
+        ('{"a": "\\ud800"}', "surrogate"),
+        ('{"a": ' + "9" * 5000 + "}", "too many digits"),
+        ('{"label": ["a"]}', "an object or a list"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_json_past_a_limit_costs_only_that_record(message, reason):
+    bad, good = consume([message.encode(), b'{"x": 1, "label": "a"}'])
+    assert reason in bad.error
+    assert good == Row({"x": 1}, "a", None, None)
+
+
+def test_json_at_the_nesting_limit_is_read():
+    (row,) = consume([b'{"a":' * MAX_NESTING + b"1" + b"}" * MAX_NESTING])
+    assert list(row.features.values()) == [1]
+
+
+def test_ever_new_keys_give_smaller_batches():
+    messages = [b'{"key%d": 1}' % number for number in range(2500)]
+    decoded = decode_messages(messages, ReadOptions(), partial=True)
+    assert 0 < len(decoded) * decoded.fields.width <= MAX_CELLS
+    assert decoded.fields.width == len(decoded)
+
+
+def test_a_json_array_is_explained(save):
+    with pytest.raises(SettingsError, match="one object a line"):
+        read(save('[\n  {"a": 1}\n]\n', "data.json"))
+
+
+def test_parquet_reads_as_the_same_json_does(save, tmp_path):
+    data = [
+        {"n": n, "code": str(n), "user": {"ok": n > 1, "xs": [0.5] * n}, "label": n % 2}
+        for n in range(5)
+    ]
+    pl.DataFrame(data).write_parquet(tmp_path / "[part]", row_group_size=2)
+    expected = read(save("\n".join(map(json.dumps, data)), "data.jsonl"))
+    assert read(tmp_path / "[part]", limit=2) == expected
+    assert values(expected, "code") == list("01234")
+
+
+def test_parquet_types_become_numbers_categories_and_times(tmp_path):
+    noon = datetime.datetime(1970, 1, 2, 12, tzinfo=datetime.UTC)
+    columns = {
+        "at": pl.Series([noon]).dt.convert_time_zone("Asia/Tokyo"),
+        "price": [decimal.Decimal("1.25")],
+        "took": [datetime.timedelta(milliseconds=1500)],
+        "kind": pl.Series(["a"], dtype=pl.Categorical),
+        "hash": [b"\xff"],
+        "key": pl.Series([2**64 - 1], dtype=pl.UInt64),
+        "label": pl.Series([3], dtype=pl.Int8),
+    }
+    pl.DataFrame(columns).write_parquet(tmp_path / "a.parquet")
+    times = {"at.time": 129_600, "at.hour": 12, "at.weekday": 5}
+    features = times | {"price": 1.25, "took": 1.5, "kind": "a", "hash": "ff"}
+    rows = read(tmp_path / "a.parquet", Fields("label", id="key"))
+    assert rows == [Row(features, 3, 2**64 - 1, None, 1)]
+
+
+def test_damaged_parquet_is_explained(save):
+    with pytest.raises(StreamtreeError, match=r"a\.parquet: the Parquet file cannot be read"):
+        read(save(b"PAR1 and then nothing", "a.parquet"))
+
+
+@pytest.mark.parametrize("name", ["weather.arff", "weather"])
+def test_arff_keeps_its_declared_kinds(save, name):
+    seen = {"seen.time": 86_400, "seen.hour": 0, "seen.weekday": 5}
+    assert read(save(ARFF, name)) == [
+        Row({"wind speed": 1.5, "grade": "2", "note": "it's 100%"}, "a, b", None, None, 9),
+        Row({"grade": "NA", "note": "x", **seen}, "c", None, None, 11),
+        Row({"wind speed": 0, "grade": "2", "note": "p, q"}, "a, b", None, None, 12),
+        Row(None, None, None, "the row has 3 fields, not 5", 13),
+    ]
+
+
+def test_a_bad_arff_header_names_its_line(save):
+    with pytest.raises(StreamtreeError, match="line 2: attributes of type 'relational'"):
+        read(save("@relation r\n@attribute bag relational\n@data\n", "a.arff"))
+
+
+def test_a_combined_log_is_recognised(save):
+    first, second, cut = read(save(ACCESS, "access.log"), Fields("status"))
+    assert first.features == {
+        **{"client": "192.0.2.1", "user": "ann lee", "bytes": 512, "agent": 'A \\"b\\"'},
+        **{"method": "GET", "path": "/a", "query": "b=1?c", "protocol": "HTTP/1.1"},
+        **{"time.time": 1431849903, "time.hour": 8, "time.weekday": 7},
+    }
+    assert (second.label, second.features["path"]) == ("400", "\\x16\\x03 junk")
+    assert cut.error == "the line is not in the combined log format"
+
+
+def test_a_common_log_is_recognised(save):
+    text = '::1 - - [17/May/2015:10:05:03 +0000] "POST /x HTTP/1.0" 404 7\n'
+    (row,) = read(save(text, "access_log"), Fields("status"))
+    assert (row.label, row.features["method"], row.features["bytes"]) == ("404", "POST", 7)
+
+
+def test_logfmt_is_recognised(save):
+    text = (
+        'took=1.5ms msg="say \\"a=b\\"" cached url=/?a=1 label=x\npanic: oh\ntook=2ms e= label=y\n'
+    )
+    rows = read(save(text, "app.log"))
+    assert rows[0].features == {"took": 1.5, "msg": 'say "a=b"', "cached": "true", "url": "/?a=1"}
+    assert rejected(rows) == {2: "the line is not made of key=value pairs"}
+    assert rows[2] == Row({"took": 2}, "y", None, None, 3)
+
+
+def test_a_pattern_names_the_fields(save):
+    path = save("INFO took 12\n  at somewhere\nWARN took 7 (slow)\n", "app.log")
+    rows = read(path, pattern=r"^(?P<label>[A-Z]+) (took) (?P<ms>\d+)")
+    assert [(row.label, row.features) for row in rows[::2]] == [
+        ("INFO", {"ms": 12}),
+        ("WARN", {"ms": 7}),
+    ]
+    assert rejected(rows) == {2: "the line does not match --pattern"}
+    with pytest.raises(SettingsError, match="--format or --pattern"):
+        read(path)
+
+
+@pytest.mark.parametrize(("pattern", "cause"), [("(?P<a>x", "unclosed group"), ("(x)", "no named")])
+def test_a_bad_pattern_is_explained(save, pattern, cause):
+    with pytest.raises(SettingsError, match=cause):
+        read(save("x\n"), pattern=pattern)
+
+
+@pytest.mark.parametrize(
+    "option", [{"format": "xml"}, {"encoding": "klingon"}, {"delimiter": "::"}, {"dates": "us"}]
+)
+def test_a_bad_option_is_named(option):
+    with pytest.raises(SettingsError, match=f"--{next(iter(option))}"):
+        ReadOptions(**option)

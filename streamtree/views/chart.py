@@ -6,10 +6,14 @@ The lines are an SVG that stretches and the labels are HTML, so text keeps its s
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamtree.views.escape import markup
+
+# The part of a run that a rolling score covers: enough to calm noise, and still show a drift.
+_WINDOW_SHARE = 0.04
 
 
 class Curve(NamedTuple):
@@ -22,6 +26,16 @@ class Curve(NamedTuple):
 class Event(NamedTuple):
     record: int
     description: str
+
+
+def rolling(history: list[dict[str, Any]], score: str) -> list[tuple[int, float]]:
+    """Smooth a score whose points each cover an equal stretch of a run."""
+    points = [(point["records"], point[score]) for point in history if point.get(score) is not None]
+    width = max(1, round(len(points) * _WINDOW_SHARE))
+    return [
+        (records, statistics.fmean(value for _, value in points[max(0, end - width) : end]))
+        for end, (records, _) in enumerate(points, 1)
+    ]
 
 
 def percentage(share: float) -> str:

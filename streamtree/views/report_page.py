@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from streamtree.errors import SettingsError
+from streamtree.errors import FormatError, SettingsError
 from streamtree.views import phrases
 from streamtree.views.changes import Change, changes_between
-from streamtree.views.chart import Curve, Event, line_chart, percentage
+from streamtree.views.chart import Curve, Event, line_chart, percentage, rolling
 from streamtree.views.colours import BASELINES, colour
 from streamtree.views.importances import feature_importances
 from streamtree.views.outline import POOLED, Outline, outlines
 from streamtree.views.page import asset, page
 from streamtree.views.tree import Document, Node, children_of, is_regression, trees_of, weight_of
+
+Figure = tuple[str, str, str]  # a tile at the top of the page: a name, a value and a remark
 
 _FEATURES_LISTED = 12
 _CLASSES_IN_MATRIX = 30  # rarer classes share one row and one column
@@ -34,12 +37,22 @@ def report_page(documents: Iterable[Document], max_nodes: int | None) -> str:
         raise SettingsError("a report needs at least one snapshot")
     # With no "<" in it, no text can end the script element that holds it.
     data = json.dumps(frames, separators=(",", ":")).replace("<", "\\u003c")
-    body = asset("report.html").format(history=_history(latest), frames=data)
-    target = latest.get("fields", {}).get("target")
+    with _reading_extras():
+        body = asset("report.html").format(history=_history(latest), frames=data)
+        target = latest.get("fields", {}).get("target")
     title = "Decision forest" if "trees" in latest else "Decision tree"
     if target is not None:
         title += f" for “{phrases.bare(target)}”"
     return page(title, body, style=asset("report.css"), script=asset("report.js"))
+
+
+@contextlib.contextmanager
+def _reading_extras() -> Iterator[None]:
+    """Loading a snapshot checks its tree, but not what a job added beside it."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f'a snapshot\'s "run" or "fields" is damaged ({error})') from error
 
 
 def _frame(
@@ -51,16 +64,18 @@ def _frame(
     for place, outline in enumerate(outlines(document, max_nodes=max_nodes)):
         changes = changes_between(earlier[place], trees[place]) if place < len(earlier) else {}
         shown.append(_tree(outline, changes, colours))
-    run = document.get("run", {})
     importances = list(feature_importances(document).items())
+    with _reading_extras():
+        run = document.get("run", {})
+        figures, confusion = _run_figures(run), _confusion(run.get("confusion"))
     return {
         "records": run.get("records"),
         "time": run.get("time"),
-        "figures": _figures(run, trees),
+        "figures": figures + _tree_figures(trees),
         "trees": shown,
         "importances": [(phrases.bare(f), share) for f, share in importances[:_FEATURES_LISTED]],
         "moreFeatures": len(importances[_FEATURES_LISTED:]),
-        "confusion": _confusion(run.get("confusion")),
+        "confusion": confusion,
     }
 
 
@@ -89,8 +104,7 @@ def _tree(outline: Outline, changes: dict[int, Change], colours: dict[Any, str])
     }
 
 
-def _figures(run: dict[str, Any], trees: list[list[Node]]) -> list[tuple[str, str, str]]:
-    """Return the tiles at the top of the page: a name, a value and a remark."""
+def _run_figures(run: dict[str, Any]) -> list[Figure]:
     figures = []
     if "records" in run:
         remark = f"{run.get('learned', 0):,} learned, {run.get('rejected', 0):,} rejected"
@@ -99,11 +113,16 @@ def _figures(run: dict[str, Any], trees: list[list[Node]]) -> list[tuple[str, st
         figures.append(("Accuracy", f"{run['accuracy']:.1%}", "predicted, then learned"))
     if run.get("mae") is not None:
         figures.append(("Mean error", phrases.amount(run["mae"]), "predicted, then learned"))
+    return figures
+
+
+def _tree_figures(trees: list[list[Node]]) -> list[Figure]:
     leaves = sum("branches" not in node for nodes in trees for node in nodes)
     remark = "1 leaf" if leaves == 1 else f"{leaves:,} leaves"
-    figures.append(("Nodes", f"{sum(map(len, trees)):,}", remark))
-    figures.append(("Depth", f"{max(map(_depth, trees)):,}", "the longest path"))
-    return figures
+    return [
+        ("Nodes", f"{sum(map(len, trees)):,}", remark),
+        ("Depth", f"{max(map(_depth, trees)):,}", "the longest path"),
+    ]
 
 
 def _depth(nodes: list[Node]) -> int:
@@ -138,12 +157,10 @@ def _history(document: Document) -> str:
         return ""
     regression = is_regression(document)
     own, constant = ("mae", "mean") if regression else ("accuracy", "majority")
-
-    def points(key: str) -> list[tuple[int, float]]:
-        return [(at["records"], at[key]) for at in run["history"] if at.get(key) is not None]
-
-    curves = [Curve("forest" if "trees" in document else "tree", colour(0), points(own))]
-    curves += [Curve(*BASELINES[key], points(key), True) for key in ("repeat_last", constant)]
+    name = "forest" if "trees" in document else "tree"
+    curves = [Curve(name, colour(0), rolling(run["history"], own))]
+    for key in ("repeat_last", constant):
+        curves.append(Curve(*BASELINES[key], rolling(run["history"], key), is_baseline=True))
     drifts = [
         Event(at["record"], f"Drift at record {at['record']:,}: {at['dropped']:,} records dropped")
         for at in run.get("drifts", ())

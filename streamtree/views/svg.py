@@ -6,6 +6,7 @@ There is no style sheet, since in a notebook it would apply to the whole page.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import unicodedata
 from typing import Any
@@ -77,7 +78,7 @@ def _draw_tree(
     widths = [width + 2 * _PADDING for width in widths]
     lefts = list(itertools.accumulate((width + _COLUMN_GAP for width in widths), initial=_MARGIN))
     tops, bottom = _stack(rows, top)
-    fills = [colours[label] for label in outline.classes]
+    fills = tuple(colours[label] for label in outline.classes)
     records = weight_of(rows[0].node) or 1
     for row, label, y in zip(rows, labels, tops, strict=True):
         x = lefts[row.depth]
@@ -113,16 +114,10 @@ def _stack(rows: list[Row], top: int) -> tuple[list[int], int]:
 
 
 def _box(
-    row: Row, label: tuple[str, str, str], fills: list[str], x: int, y: int, width: int
+    row: Row, label: tuple[str, str, str], fills: tuple[str, ...], x: int, y: int, width: int
 ) -> str:
     first, second, tooltip = label
-    shares = ""
-    counts = row.node.get("counts", ())
-    left, scale = float(_PADDING), (width - 2 * _PADDING) / (sum(counts) or 1)
-    for fill, count in zip(fills, counts, strict=True):
-        if count:
-            shares += f'<path d="M{left:.1f} 38h{count * scale:.1f}v4H{left:.1f}" fill="{fill}"/>'
-            left += count * scale
+    shares = _shares(tuple(row.node.get("counts", ())), fills, width)
     dashes = ' stroke-dasharray="4 3"' if row.hidden else ""
     return (
         f'<g transform="translate({x} {y})">{tooltip}'
@@ -131,3 +126,16 @@ def _box(
         f'<text x="{_PADDING}" y="16" font-weight="bold">{markup(first)}</text>'
         f'<text x="{_PADDING}" y="32">{markup(second)}</text>{shares}</g>'
     )
+
+
+@functools.lru_cache(maxsize=4096)  # most nodes of a large tree have the same few small counts
+def _shares(counts: tuple[int, ...], fills: tuple[str, ...], width: int) -> str:
+    bars = []
+    left, scale = float(_PADDING), (width - 2 * _PADDING) / (sum(counts) or 1)
+    for fill, count in zip(fills, counts, strict=True):
+        if count:
+            bars.append(
+                f'<path d="M{left:.1f} 38h{count * scale:.1f}v4H{left:.1f}" fill="{fill}"/>'
+            )
+            left += count * scale
+    return "".join(bars)

@@ -11,7 +11,7 @@ import polars as pl
 from streamtree.fields.categories import missing_spellings, read_categories
 from streamtree.fields.kinds import Kind, has_codes, judge, looks_like_id, telling
 from streamtree.fields.numbers import not_a_number, read_numbers
-from streamtree.fields.times import PARTS, read_times, time_features
+from streamtree.fields.times import parts_of, read_times, time_features
 from streamtree.formats.cells import as_text, shown
 from streamtree.formats.decoded import Context, nulls
 from streamtree.limits import MAX_FEATURES
@@ -54,7 +54,9 @@ class Features:
 
     def restore(self, state: list[dict[str, Any]]) -> None:
         for entry in state:
-            details = {key: entry[key] for key in ("unit", "order", "keeps_na") if key in entry}
+            details = {
+                key: entry[key] for key in ("unit", "order", "style", "keeps_na") if key in entry
+            }
             field = Field(Kind(entry["kind"], **details), tuple(entry["features"]))
             self.fields[entry["field"]] = field
             self._feature_names.update(field.features)
@@ -119,10 +121,10 @@ class Features:
         self, column: pl.Series, context: Context, faults: list[tuple[int, str, str]]
     ) -> dict[str, pl.Series]:
         name, field = column.name, self.fields[column.name]
-        times, unread = read_times(column, context, field.kind.order)
+        times, unread = read_times(column, context, field.kind.order, field.kind.style)
         for row, cell in zip(unread, as_text(column.gather(unread)) if unread else (), strict=True):
             faults.append((row, name, f"{shown(name)} is a time, but holds {shown(cell)}"))
-        return dict(zip(field.features, time_features(times), strict=True))
+        return dict(zip(field.features, time_features(times), strict=False))
 
     def _admit(
         self,
@@ -168,7 +170,9 @@ class Features:
             kind = Kind(declared, keeps_na=declared == "nominal" and has_codes(as_text(values)))
         else:
             kind, remark = judge(name, values, context, sampled=sampled)
-        wanted = [f"{name}.{part}" for part in PARTS] if kind.name == "time" else [name]
+        wanted = (
+            [f"{name}.{part}" for part in parts_of(kind.style)] if kind.name == "time" else [name]
+        )
         if len(self._feature_names) + len(wanted) > MAX_FEATURES:
             return False
         features = []

@@ -84,10 +84,11 @@ class Fields:
     def describe(self) -> list[str]:
         """Return lines on the fields first met since the last call."""
         findings, self._features.findings = self._features.findings, []
+        remarks, self._classes.remarks = self._classes.remarks, []
         if self._described > _MAX_DESCRIBED:
-            return []
+            return remarks
         self._described += len(findings)
-        return describe(findings)
+        return describe(findings) + remarks
 
     def state(self) -> dict[str, Any]:
         return {

@@ -9,7 +9,7 @@ import polars as pl
 
 from streamtree.errors import SettingsError
 from streamtree.fields.numbers import is_absent, read_numbers
-from streamtree.fields.times import EITHER_ORDER, TIMESTAMP, read_times
+from streamtree.fields.times import EITHER_ORDER, read_times, style_of
 from streamtree.formats.cells import NUMBER, as_text, shown, types_of
 from streamtree.formats.decoded import Context
 from streamtree.formats.spellings import MISSING
@@ -21,6 +21,7 @@ _MANY_VALUES = 20
 # Fewer values than this may all differ by chance.
 _ID_SAMPLE = 50
 _ID_NAME = re.compile(r"(?i:(?:^|[^a-z])(?:id|uuid|guid))$|[a-z]I[dD]$")
+_PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?$"
 _CODE = "^(?:[A-Z]{2}|APAC|EMEA|LATAM)$"
 _WITH_UNIT = r"^[-+]?(\p{Sc})? ?[-+]?[0-9][0-9.,]* ?([%\p{Sc}]|[\p{L}°][\p{L}/²³]{0,4})?$"
 
@@ -32,6 +33,7 @@ class Kind:
     name: str  # "numeric", "nominal" or "time"
     unit: str = ""  # written beside each number
     order: str = ""  # of day and month, where dates can be read both ways
+    style: str = ""  # of a timestamp that is written in one of `times.STYLES`
     keeps_na: bool = False  # NA is a category, as one code among others
 
 
@@ -53,13 +55,16 @@ def judge(name: str, values: pl.Series, context: Context, *, sampled: bool) -> t
     if values.dtype == pl.Datetime:
         return Kind("time"), ""
     cells = as_text(values).str.strip_chars()
+    # The usual case in one step, since a table may have thousands of columns.
+    if not context.typed and cells.str.contains(_PLAIN_NUMBER).all():
+        return Kind("numeric"), ""
     present = ~is_absent(cells, context)
     nominal = Kind("nominal", keeps_na=has_codes(cells))
     cells = cells.filter(present)
     if 2 * cells.str.contains(r"\d|(?i)^[-+]?inf").sum() <= len(cells):
         return nominal, ""
-    if any(map(TIMESTAMP.match, cells.head(3))):
-        return _judge_dates(name, cells, context, sampled) or (nominal, "")
+    if styles := [style for style in map(style_of, cells.head(3)) if style is not None]:
+        return _judge_dates(name, cells, context, styles[0], sampled) or (nominal, "")
     # In JSON the writer chose quotes for a reason, unless the field has bare numbers too.
     quoted = context.typed and not (types_of(values) == NUMBER).any()
     if cells.str.contains("^0[0-9]+$").any():
@@ -102,12 +107,12 @@ def _shared_unit(cells: pl.Series) -> str:
 
 
 def _judge_dates(
-    name: str, cells: pl.Series, context: Context, sampled: bool
+    name: str, cells: pl.Series, context: Context, style: str, sampled: bool
 ) -> tuple[Kind, str] | None:
     order = context.options.dates or ""
     doubtful = cells.filter(cells.str.contains(EITHER_ORDER))
     orders = [order] if order or doubtful.is_empty() else ["day-first", "month-first"]
-    strays = {order: len(read_times(cells, context, order)[1]) for order in orders}
+    strays = {order: len(read_times(cells, context, order, style)[1]) for order in orders}
     order = min(strays, key=strays.__getitem__)
     if 2 * strays[order] >= len(cells) or not _are_strays(strays[order], len(cells), True):
         return None
@@ -120,7 +125,8 @@ def _judge_dates(
             raise SettingsError(f"{shown(name)}: {advice}")
         # One message with a new key must not stop a job that is under way.
         return Kind("nominal"), advice
-    return Kind("time", order=order), order if len(doubtful) else ""
+    remark = f"it has {style}, so no weekday" if style.startswith("no ") else ""
+    return Kind("time", order=order, style=style), order if len(doubtful) else remark
 
 
 def looks_like_id(name: str, values: pl.Series, kind: Kind) -> bool:

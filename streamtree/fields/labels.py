@@ -15,6 +15,7 @@ from streamtree.fields.numbers import read_numbers
 from streamtree.formats.cells import BOOLEAN, NUMBER, as_text, shown, types_of
 from streamtree.formats.decoded import Context, nulls
 from streamtree.limits import MAX_CLASSES
+from streamtree.views.escape import printable
 
 # Labels that can be written in several ways: TRUE and true, 1.0 and 1.
 _RESPELLABLE = r"^(?:(?i:true|false)|-?[0-9]+(?:\.0*)?)$"
@@ -59,6 +60,8 @@ class Classes:
         self._spellings: dict[str, str] = {}  # the first way in which each label was written
         self._watched = _CHECKED_AFTER[-1] if declared else 0  # labels checked so far
         self._first_labels: list[str] = []
+        self._met_as_missing: set[str] = {"", "?", "-"}  # these are never meant as classes
+        self.remarks: list[str] = []
 
     def state(self) -> dict[str, Any]:
         return {
@@ -92,7 +95,18 @@ class Classes:
             )
         if self._watched < _CHECKED_AFTER[-1] and context.kinds.get(self._name) != "nominal":
             self._watch(labels, context)
+        if labels.null_count() > text.null_count() and context.options.missing is None:
+            self._point_out(text.filter(labels.is_null()))
         return _with_types(column, labels) if context.typed else self._respell(labels)
+
+    def _point_out(self, dropped: pl.Series) -> None:
+        for word in dropped.drop_nulls().unique(maintain_order=True).str.strip_chars():
+            if word not in self._met_as_missing:
+                self._met_as_missing.add(word)
+                self.remarks.append(
+                    f"{shown(word)} in {printable(self._name)} is read as no label; "
+                    "--missing '' makes it a class"
+                )
 
     def _respell(self, labels: pl.Series) -> pl.Series:
         distinct = labels.unique(maintain_order=True)

@@ -37,10 +37,35 @@ _TIMESTAMP = f"^(?P<date>{'|'.join(_DATES)}){_CLOCK}$"
 TIMESTAMP = re.compile(_TIMESTAMP.removesuffix("$") + r"\Z")
 # A date that reads differently on the two sides of the Atlantic.
 EITHER_ORDER = f"^({_D})[-/]({_D})[-/][0-9][0-9]"
+_EXACT_CLOCK = "[0-9][0-9]:[0-9][0-9]:[0-9][0-9](?:[.,][0-9]+)?"
+# Styles that are rewritten as one of the dates above: a pattern, and what replaces it.
+STYLES = {
+    "ctime": (f"^[A-Z][a-z][a-z] ({_MONTH}) +({_D}) ({_EXACT_CLOCK}) ({_Y})$", "$2 $1 $4 $3"),
+    "compact": (
+        f"^({_Y})(..)(..)T(..)(..)(..)(Z?)$".replace("..", "[0-9][0-9]"),
+        "$1-$2-$3 $4:$5:$6$7",
+    ),
+    # A leap year, so that every day has a place in it.
+    "no year": (f"^({_MONTH}) +({_D}) ({_EXACT_CLOCK})$", "$2 $1 2000 $3"),
+    "no date": (f"^({_EXACT_CLOCK})$", "1970-01-01 $1"),
+}
 PARTS = ("time", "hour", "weekday")
 
 
-def read_times(column: pl.Series, context: Context, order: str) -> tuple[pl.Series, list[int]]:
+def style_of(cell: str) -> str | None:
+    """Return the timestamp's key in STYLES, "" if it needs none, or None if it is no timestamp."""
+    if TIMESTAMP.match(cell):
+        return ""
+    return next((style for style, (pattern, _) in STYLES.items() if re.match(pattern, cell)), None)
+
+
+def parts_of(style: str) -> tuple[str, ...]:
+    return PARTS[:2] if style in ("no year", "no date") else PARTS
+
+
+def read_times(
+    column: pl.Series, context: Context, order: str, style: str
+) -> tuple[pl.Series, list[int]]:
     """Return microseconds since 1970, and the rows of cells that are neither times nor missing.
 
     A time without a zone is taken as UTC. `order` is one of `_ORDERS`, or empty if unknown.
@@ -48,6 +73,8 @@ def read_times(column: pl.Series, context: Context, order: str) -> tuple[pl.Seri
     if column.dtype == pl.Datetime:
         return column.alias("").dt.epoch("us"), []
     cells = as_text(column).str.strip_chars()
+    if style:
+        cells = cells.str.replace(*STYLES[style])
     times = nulls(len(cells), pl.Int64)
     unread = cells.to_frame("cell").with_row_index("row").filter(cells.str.contains(_TIMESTAMP))
     # One pass for each shape that the cells have. Nearly always they share one.

@@ -13,11 +13,20 @@ from streamtree.formats.delimited import Table
 from streamtree.formats.dialect import ArffDialect
 from streamtree.formats.line_format import not_utf8
 
-_QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+_QUOTED = ArffDialect.quoted
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+)", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _SPARSE_CELL = re.compile(rf"\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,]*+)\s*+(?:,|\Z)")
 _KINDS = {"numeric": "numeric", "real": "numeric", "integer": "numeric", "string": "nominal"}
+
+
+def is_arff(head: list[bytes]) -> bool:
+    first = next((line for line in map(bytes.lstrip, head) if line[:1] not in b"%"), b"")
+    return first[:9].lower() == b"@relation"
+
+
+def ends_header(line: bytes) -> bool:
+    return line.lstrip()[:5].lower() == b"@data"
 
 
 class Arff(Table):
@@ -27,7 +36,7 @@ class Arff(Table):
         kinds = {}
         self._unwritten = []  # each attribute's value where a sparse row leaves it out
         for number, line in enumerate(head, start=1):
-            if line.lstrip()[:5].lower() == b"@data":
+            if ends_header(line):
                 break
             if line.lstrip()[:10].lower() == b"@attribute":
                 name, kind, unwritten = _attribute(line, number, dialect)

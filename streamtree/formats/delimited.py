@@ -88,7 +88,7 @@ class Delimited(Table):
     _totals_are_data = True
 
     def holds_record(self, lines: list[bytes]) -> Sequence[object]:
-        padding = b" \t\r\x1a" + self.dialect.delimiter.encode()
+        padding = b' \t\r"\x1a' + self.dialect.delimiter.encode()
         kept = list(map(bytes.strip, lines, repeat(padding)))
         if self.header is not None:
             header = self.header.strip(padding)

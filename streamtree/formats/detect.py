@@ -7,7 +7,7 @@ import re
 import polars as pl
 
 from streamtree.errors import SettingsError
-from streamtree.formats.arff import Arff
+from streamtree.formats.arff import Arff, is_arff
 from streamtree.formats.decoded import Context
 from streamtree.formats.json_lines import JsonLines
 from streamtree.formats.line_format import LineFormat
@@ -22,7 +22,7 @@ _EXTENSIONS = {
 }
 _EXTENSION = re.compile(r"\.([a-z]+)(?:[-.][0-9]+)*(?:\.gz|\.zstd?)?$")
 # A line of CSV with a space and an = in it is logfmt too, so the first key must be a plain word.
-_LOOKS = {"jsonl": r"^\s*\{", **ACCESS_LOGS, "logfmt": r"^\s*[\w.@-]+=" + r"[^,;]*(?:\s|$)"}
+_LOOKS = {"jsonl": r"^\s*\{", **ACCESS_LOGS, "logfmt": r"^\s*[\w.@-]+="}
 _LINES_STUDIED = 100
 
 
@@ -33,9 +33,9 @@ def open_format(head: list[bytes], file_name: str, options: ReadOptions) -> Line
         raise SettingsError("this is a zip archive or a workbook; unpack it, or save it as CSV")
     if 4 * start.count(b"\0") > len(start):
         raise SettingsError("this is not UTF-8 text; if it is UTF-16, give --encoding utf-16")
-    name = options.format or _by_extension(file_name)
-    if options.pattern is not None or name is None:
-        name = None if options.pattern is not None else _by_content(head, options)
+    name = None
+    if options.pattern is None:
+        name = options.format or _by_extension(file_name) or _by_content(head, options)
     if name == "jsonl" and re.match(rb"\s*(\[\s*\{|\{\n)", start):
         raise SettingsError(
             "this is one JSON document, not one object a line; `jq -c '.[]'` converts an array"
@@ -76,9 +76,9 @@ def _by_extension(file_name: str) -> str | None:
 def _by_content(head: list[bytes], options: ReadOptions) -> str | None:
     if options.describes_table:
         return "csv"
-    filled = [line for line in map(bytes.strip, head) if line and not line.startswith(b"%")]
-    if filled and filled[0][:9].lower() == b"@relation":
+    if is_arff(head):
         return "arff"
+    filled = list(filter(None, map(bytes.strip, head)))
     lines = pl.Series(
         [line.decode(errors="replace") for line in filled[:_LINES_STUDIED]], dtype=pl.String
     )

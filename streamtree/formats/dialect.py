@@ -20,7 +20,7 @@ class Dialect:
 
     quote = '"'
     _openers = '"'
-    _quoted = r'"(?:[^"]++|"")*+"'
+    quoted = r'"(?:[^"]++|"")*+"'
     _plain_quoted = r'"(?:[^"]|"")*"'
     _never_plain = '"'
 
@@ -29,11 +29,11 @@ class Dialect:
         self._mark = mark = rf"\x{ord(delimiter):02x}"
         space = "[" + " \t".replace(delimiter, "") + "]*+"
         self._cell = re.compile(
-            rf"(?:{space}({self._quoted}){space}|(?!{space}[{self._openers}])([^{mark}\n]*+))"
+            rf"(?:{space}({self.quoted}){space}|(?!{space}[{self._openers}])([^{mark}\n]*+))"
             rf"({mark}|\Z)",
             re.DOTALL,
         )
-        self._unclosed = re.compile(rf"{space}(?!{self._quoted})[{self._openers}]", re.DOTALL)
+        self._unclosed = re.compile(rf"{space}(?!{self.quoted})[{self._openers}]", re.DOTALL)
 
     def plain(self, columns: int) -> str | None:
         """A pattern for the rows of this many cells that polars reads as `cells` does."""
@@ -85,7 +85,7 @@ class ArffDialect(Dialect):
 
     quote = "'"
     _openers = "'\""
-    _quoted = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+    quoted = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
     _plain_quoted = r"'[^'\\]*'"
     _never_plain = "'\"{%"
 

@@ -66,23 +66,13 @@ class LineFormat:
         """Split records into fields. Raises TooWide if the result would pass `max_cells`."""
         check_width(len(records), len(self.names or ()), max_cells)
         raw = pl.Series("raw", records, dtype=pl.Binary)
-        unreadable: dict[int, str] = {}
-        try:
-            text = (
-                raw.cast(pl.String)
-                if max(map(len, records), default=0) <= MAX_RECORD_BYTES
-                else None
-            )
-        except pl.exceptions.ComputeError:
-            text = None
+        text, unreadable = _as_text(raw), {}
         if text is None:
             unreadable = _find_unreadable(records)
             raw = pl.Series("raw", list(map(_shortened, records)), dtype=pl.Binary)
             records = [b"" if row in unreadable else line for row, line in enumerate(records)]
             text = pl.Series(records, dtype=pl.Binary).cast(pl.String)
-        fields, reasons = pl.DataFrame(), {}  # type: ignore[var-annotated]
-        if records:
-            fields, reasons = self.split(records, text, max_cells)
+        fields, reasons = self.split(records, text, max_cells) if records else (pl.DataFrame(), {})
         errors = with_reasons(nulls(len(records)), reasons | unreadable)
         return Records(fields, errors, raw, self.context)
 
@@ -100,6 +90,16 @@ class LineFormat:
         if decoded.fields.width:
             sample = decoded.fields.filter(decoded.errors.is_null())
             self.context = replace(self.context, sample=sample)
+
+
+def _as_text(raw: pl.Series) -> pl.Series | None:
+    """Return the records as text, or None if any is too long or not UTF-8."""
+    if raw.estimated_size() > MAX_RECORD_BYTES and (raw.bin.size() > MAX_RECORD_BYTES).any():
+        return None
+    try:
+        return raw.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        return None
 
 
 def _find_unreadable(records: list[bytes]) -> dict[int, str]:

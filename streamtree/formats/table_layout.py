@@ -68,7 +68,7 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
         table.notes = [f"the header is on line {top.start + 1}; the lines above it are skipped"]
     elif not has_header and not options.columns:
         table.notes = [
-            f"no header, so the columns are named 1 to {len(table.names)} (or give --columns)"
+            f"no header, so the columns are named 1 to {len(table.names)} (see --columns)"
         ]
     return table
 

@@ -76,6 +76,10 @@ class FollowedFile:
         self._read_before: deque[bytes] = deque(maxlen=_REMEMBERED_FILES)  # how each file began
         self._growth: _Growth | None = None  # None while a backup is read
         self._current = self._open_live()
+        # When the file before the current one was last written. Older backups are not wanted.
+        self._previous_written = max(
+            (path.stat().st_mtime_ns for path in self._backups()), default=0
+        )
         self._last_written = os.fstat(self._current.file.fileno()).st_mtime_ns
 
     def field_names(self) -> list[str] | None:
@@ -86,6 +90,8 @@ class FollowedFile:
 
     def read(self, limit: int) -> Batch:
         while True:
+            if self._growth and not self._current.has_begun():
+                self._catch_up()
             batch = self._current.read(limit)
             if batch is None:
                 if not self._move_on():
@@ -94,9 +100,14 @@ class FollowedFile:
                 return batch
 
     def position(self) -> dict[str, Any]:
-        return self._current.position()
+        if self._current.has_begun():
+            return self._current.position()
+        return {"line": 0, "checksum": 0, "head": 0, "after": self._previous_written}
 
     def seek(self, position: dict[str, Any]) -> bool:
+        if "after" in position:
+            self._previous_written = position["after"]
+            return True
         with contextlib.suppress(StreamtreeError):
             if self._current.seek(position):
                 return True
@@ -121,6 +132,14 @@ class FollowedFile:
         self._current.close()
         self._current = following
 
+    def _catch_up(self) -> None:
+        """With no record read from the live file, only new backups show that it was rotated."""
+        with contextlib.suppress(FileNotFoundError):
+            is_live = os.path.samestat(os.fstat(self._current.file.fileno()), self._path.stat())
+            if is_live and (later := self._backups_since(self._previous_written + 1)):
+                self._switch(self._open_backup(later[0]))
+                self._growth = None
+
     def _notice_rotation(self) -> bool:
         """Called when the live file has no more for now. Return whether there is more to do."""
         growth, current = self._growth, self._current
@@ -138,7 +157,9 @@ class FollowedFile:
         except FileNotFoundError:
             return False
         # Until the new file has content, the writer may still be using the old one.
-        if os.path.samestat(held, named) or not (named.st_size or self._later_backups()):
+        if os.path.samestat(held, named) or not (
+            named.st_size or self._backups_since(self._last_written)
+        ):
             return False
         growth.quiet_since = growth.quiet_since or time.monotonic()
         if time.monotonic() - growth.quiet_since < QUIET_SECONDS:
@@ -172,10 +193,11 @@ class FollowedFile:
         else:
             beginning = self._beginning(file)
             self._last_written = os.fstat(file.fileno()).st_mtime_ns
+        self._previous_written = self._last_written
         if beginning not in self._read_before:
             self._read_before.append(beginning)
         try:
-            if later := self._later_backups():
+            if later := self._backups_since(self._last_written):
                 self._switch(self._open_backup(later[0]))
                 self._growth = None
             else:
@@ -200,8 +222,8 @@ class FollowedFile:
                     ages[path] = (path.stat().st_mtime_ns, -int(number[1]) if number else 0, path)
         return sorted(ages, key=ages.__getitem__)
 
-    def _later_backups(self) -> list[Path]:
-        """Return the backups written after the current file, which this process fell behind."""
+    def _backups_since(self, written: int) -> list[Path]:
+        """Return the unread backups, oldest first, that were written at this time or later."""
         known = {b"", *self._read_before}
         # A copy of the live file is about to be truncated: its lines are read from there.
         with contextlib.suppress(FileNotFoundError), self._path.open("rb", buffering=0) as live:
@@ -213,7 +235,7 @@ class FollowedFile:
                 status = os.fstat(file.fileno())
                 if os.path.samestat(status, held):
                     later.clear()
-                elif status.st_mtime_ns >= self._last_written:
+                elif status.st_mtime_ns >= written:
                     # A copy may stop short of the file that it was made from.
                     beginning = self._beginning(file)
                     if not any(seen.startswith(beginning) for seen in known):

@@ -13,6 +13,7 @@ import polars as pl
 
 from streamtree.errors import SettingsError
 from streamtree.formats import parquet
+from streamtree.formats.arff import ends_header, is_arff
 from streamtree.formats.decoded import nulls
 from streamtree.formats.detect import open_format
 from streamtree.formats.line_format import Framed, LineFormat
@@ -73,6 +74,10 @@ class TextFile:
 
     def has_fixed_fields(self) -> bool:
         return self._open_format() and self.format is not None and self.format.names is not None
+
+    def has_begun(self) -> bool:
+        """Whether any line below the header has been passed."""
+        return self.format is not None and self.lines.count > self.format.header_lines
 
     def read(self, limit: int) -> Batch | None:
         if not self._open_format() or self.format is None:
@@ -154,7 +159,7 @@ class TextFile:
                 if len(lines.peek(HEAD_LINES, wait=self._wait)) == HEAD_LINES:
                     break
         head = lines.peek(HEAD_LINES, max_bytes=_HEAD_BYTES, wait=self._wait)
-        if _is_arff(head):
+        if is_arff(head):
             return lines.peek(2 * HEAD_LINES, wait=self._wait)
         sizes = np.cumsum(np.fromiter(map(len, head), np.int64, len(head)) + 1)
         wanted = max(int(np.searchsorted(sizes, _HEAD_BYTES)), _MIN_HEAD_LINES)
@@ -163,7 +168,7 @@ class TextFile:
     def _awaits_arff_data(self, head: list[bytes]) -> bool:
         if self.lines.is_final(head) or len(head) >= HEAD_LINES:
             return False
-        return _is_arff(head) and not any(line.strip().lower() == b"@data" for line in head)
+        return is_arff(head) and not any(map(ends_header, head))
 
     def _use_head(self, head: list[bytes]) -> None:
         if head[0].startswith(parquet.MAGIC + b"\x15"):
@@ -173,8 +178,3 @@ class TextFile:
         format.study(format.frame(body, len(body) + 1, final=True).records)
         self.lines.advance(format.header_lines)
         self.format, self._head_lines = format, len(head)
-
-
-def _is_arff(head: list[bytes]) -> bool:
-    first = next((line for line in map(bytes.lstrip, head) if line[:1] not in b"%"), b"")
-    return first[:9].lower() == b"@relation"

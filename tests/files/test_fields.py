@@ -100,12 +100,30 @@ def test_options_override_the_judgement(column):
         "17/Mar/2024:15:04:05 +0000",
         "17 March 2024, 15:04:05",
         "Sun, 17 Mar 2024 15:04:05 GMT",
+        "Sun Mar 17 15:04:05 2024",
+        "20240317T150405Z",
     ],
 )
 def test_a_timestamp_becomes_time_hour_and_weekday(column, text):
     moment = datetime.datetime(2024, 3, 17, 15, 4, 5, tzinfo=datetime.UTC)
     expected = {"x.time": moment.timestamp(), "x.hour": 15, "x.weekday": moment.isoweekday()}
     assert [row.features for row in read(column([text, "", "-"]))] == [expected, {}, {}]
+
+
+@pytest.mark.parametrize(
+    "cells", [["Feb  9 15:04:05", "Feb  9 16:04:06"], ["15:04:05", "16:04:06"]]
+)
+def test_a_time_without_a_year_has_no_weekday(column, cells):
+    first, second = (row.features for row in read(column(cells)))
+    assert first.keys() == {"x.time", "x.hour"}
+    assert (first["x.hour"], second["x.time"] - first["x.time"]) == (15, 3601)
+
+
+def test_a_label_read_as_missing_is_pointed_out(save):
+    path, fields = save(labelled(["yes", "N/A", "?"])), Fields("label")
+    read(path, fields)
+    assert "'N/A' in label is read as no label; --missing '' makes it a class" in fields.describe()
+    assert [row.label for row in read(path, missing="")] == ["yes", "N/A", "?"]
 
 
 def test_timestamps_agree_with_pythons_calendar(column):

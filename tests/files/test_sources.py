@@ -217,6 +217,21 @@ def test_no_record_is_lost_or_repeated_across_rotations_and_restarts(
     assert "lost" not in caplog.text
 
 
+@pytest.mark.parametrize("rotate", ROTATIONS)
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_rotation_before_the_first_record_loses_nothing(save, opened, rotate, restart):
+    os.utime(save(table([-1]), "data.csv-1"), (0, 0))
+    path = save(table([]))
+    source = opened(path, follow=True)
+    assert numbers(source) == []
+    append(path, "1,a\n")
+    rotate(path, path.with_name("data.csv-2"))
+    append(path, table([2]))
+    if restart:
+        source = opened(path, follow=True, at=source.position())
+    assert numbers(source) == [1, 2]
+
+
 def test_a_renamed_log_is_read_until_its_successor_begins(save, opened):
     path = save(table([1]))
     source, backup = opened(path, follow=True), path.with_name("elsewhere")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from streamtree.fields.categories import missing_spellings, read_categories
@@ -63,11 +64,13 @@ class Features:
 
     def study(self, sample: list[pl.Series], context: Context) -> None:
         """Judge the fields that have values in the input's first records."""
-        for column in sample:
-            if column.name not in self.fields:
-                values = column.alias("").filter(telling(column, context))
-                if len(values) or self._declared(column.name, context):
-                    self._add(column.name, values, context, sampled=True)
+        new = [column for column in sample if column.name not in self.fields]
+        if len(new) > self._room():
+            return  # which of them get the room is settled record by record
+        for column in new:
+            values = column.alias("").filter(telling(column, context))
+            if len(values) or self._declared(column.name, context):
+                self._add(column.name, values, context, sampled=True)
 
     def read(
         self, columns: list[pl.Series], errors: pl.Series, context: Context
@@ -140,21 +143,30 @@ class Features:
         rows = len(errors)
         cells = pl.concat([as_text(column) for column in columns])
         tells = telling(cells, context).to_numpy().reshape(-1, rows) & errors.is_null().to_numpy()
-        arrivals = [
-            (int(told.argmax()), column.name, column, told)
-            for column, told in zip(columns, tells, strict=True)
-            if told.any()
-        ]
         admitted = {}
-        for first, name, column, told in sorted(arrivals, key=lambda arrival: arrival[:2]):
-            if self._add(name, column.slice(first, 1).alias(""), context, sampled=False):
+        waiting = tells.any(axis=1)
+        for row in np.flatnonzero(tells.any(axis=0)).tolist():
+            if not waiting.any():
+                break
+            arrivals = np.flatnonzero(waiting & tells[:, row]).tolist()
+            # A record that is refused for its width must not use up the room that is left.
+            fits = len(arrivals) <= self._room()
+            for index in sorted(arrivals, key=lambda index: columns[index].name):
+                column = columns[index]
+                name = column.name
+                if not (fits and self._add(name, column.slice(row, 1), context, sampled=False)):
+                    reason = (
+                        f"new fields take the record past the limit of {MAX_FEATURES:,} features"
+                    )
+                    faults.append((row, "", reason))
+                    break
+                waiting[index] = False
                 # Had the batch ended before this row, the cells above it would be missing.
-                above = nulls(first, column.dtype).alias(name)
-                admitted[name] = above.append(column.slice(first)) if first else column
-            else:
-                reason = f"{shown(name)} is past the limit of {MAX_FEATURES:,} features"
-                faults.extend((row, name, reason) for row in told.nonzero()[0].tolist())
+                admitted[name] = nulls(row, column.dtype).alias(name).append(column.slice(row))
         return admitted
+
+    def _room(self) -> int:
+        return MAX_FEATURES - len(self._feature_names)
 
     def _declared(self, name: str, context: Context) -> str | None:
         if name in self._nominal:
@@ -163,8 +175,7 @@ class Features:
 
     def _add(self, name: str, values: pl.Series, context: Context, *, sampled: bool) -> bool:
         """Judge a field and give it features. Return False if there is no room for them."""
-        if len(self._feature_names) >= MAX_FEATURES:
-            return False
+        values = values.alias("")
         declared, remark = self._declared(name, context), ""
         if declared:
             kind = Kind(declared, keeps_na=declared == "nominal" and has_codes(as_text(values)))
@@ -173,7 +184,7 @@ class Features:
         wanted = (
             [f"{name}.{part}" for part in parts_of(kind.style)] if kind.name == "time" else [name]
         )
-        if len(self._feature_names) + len(wanted) > MAX_FEATURES:
+        if len(wanted) > self._room():
             return False
         features = []
         for feature in wanted:

@@ -37,7 +37,7 @@ class Table(LineFormat):
         super().__init__(context)
         if len(names) > MAX_COLUMNS:
             raise StreamtreeError(
-                f"the table has {len(names):,} columns; the limit is {MAX_FEATURES:,} features"
+                f"the table has too many columns: the limit is {MAX_FEATURES:,} features"
             )
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise SettingsError(

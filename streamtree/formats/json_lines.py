@@ -20,6 +20,9 @@ from streamtree.limits import MAX_FEATURES, MAX_NESTING
 # orjson rounds integers past 64 bits to floats, which would merge ids.
 _HUGE_INTEGER = r"[:,\[]\s*(?:-[0-9]{19}|[0-9]{20})"
 _TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
+# Commas and opening brackets in a record: room for every field and the objects that hold it.
+_MAX_PARTS = 4 * MAX_FEATURES
+_TOO_LARGE = f"the record is past the limit of {MAX_FEATURES:,} fields or {MAX_NESTING} levels"
 _NOTHING: dict[str, Any] = {}
 # In a smaller batch, working out a shape costs more than it saves.
 MIN_SHAPED_RECORDS = 1_000
@@ -71,6 +74,9 @@ def _interleave(usual: pl.DataFrame, odd: pl.DataFrame, is_usual: pl.Series) -> 
 
 
 def _parse_all(records: list[bytes], text: pl.Series) -> tuple[list[Any], dict[int, str]]:
+    reasons = dict.fromkeys(_oversized(text), _TOO_LARGE)
+    if reasons:
+        records = [b"{}" if row in reasons else record for row, record in enumerate(records)]
     objects: list[Any] = []
     parsed = map(orjson.loads, records)
     while len(objects) < len(records):
@@ -78,12 +84,9 @@ def _parse_all(records: list[bytes], text: pl.Series) -> tuple[list[Any], dict[i
             objects.extend(parsed)  # keeps what came before a fault, and goes on after it
         except orjson.JSONDecodeError:
             objects.append(None)
-    # A field takes at least two bytes, so only a long record can have too many.
-    doubtful = text.str.contains(_HUGE_INTEGER) | (text.str.len_bytes() > 2 * MAX_FEATURES)
-    odd = set(doubtful.arg_true())
+    odd = set(text.str.contains(_HUGE_INTEGER).arg_true())
     if set(map(type, objects)) != {dict}:
         odd.update(row for row, value in enumerate(objects) if type(value) is not dict)
-    reasons = {}
     for row in odd:
         try:
             objects[row] = _parse_carefully(records[row])
@@ -98,7 +101,6 @@ def _parse_carefully(record: bytes) -> dict[str, Any]:
         value = json.loads(record.decode().removeprefix("\ufeff"))
         if type(value) is not dict:
             raise RecordError("the record is not a JSON object")
-        _check_size(value)
         json.dumps(value, ensure_ascii=False).encode()
     except RecursionError:
         raise RecordError(_TOO_DEEP) from None
@@ -114,17 +116,13 @@ def _parse_carefully(record: bytes) -> dict[str, Any]:
     return value
 
 
-def _check_size(record: dict[str, Any]) -> None:
-    unopened: list[Any] = [record]
-    values = 0
-    while unopened:
-        container = unopened.pop()
-        values += len(container)
-        # Twice the limit leaves room for the objects that hold the fields.
-        if values > 2 * MAX_FEATURES:
-            raise RecordError(f"the record has more than the limit of {MAX_FEATURES:,} fields")
-        members = container.values() if type(container) is dict else container
-        unopened.extend(member for member in members if type(member) in (dict, list))
+def _oversized(text: pl.Series) -> list[int]:
+    """Find the records with too many parts before parsing them, which takes 50 times their size."""
+    rows = (text.str.len_bytes() > _MAX_PARTS).arg_true()
+    if rows.is_empty():
+        return []
+    structure = text.gather(rows).str.replace_all(r'"(?:[^"\\]|\\.)*"', "")
+    return rows.filter(structure.str.count_matches(r"[,\[{]") > _MAX_PARTS).to_list()
 
 
 class _Columns:

@@ -109,7 +109,7 @@ def _agreement(rows: list[Row]) -> tuple[bool, int]:
 def _first_table_row(rows: list[Row]) -> Row:
     """Pass over titles, export details and group names: they are narrow or mostly empty."""
     width = _usual_width(rows)
-    fullest = max(row.filled for row in rows)
+    fullest = max(row.filled for row in rows if len(row.cells) == width)
     leading = []
     for row in rows[:_MAX_TITLE_ROWS]:
         if len(row.cells) == width and row.has_number and 3 * row.filled > 2 * fullest:

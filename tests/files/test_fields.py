@@ -237,8 +237,11 @@ def test_ignoring_covers_nested_fields_and_the_parts_of_a_time():
 
 def test_fields_past_the_limit_reject_their_records(monkeypatch):
     monkeypatch.setattr(features, "MAX_FEATURES", 2)
-    rows = consume(messages([{"a": 1}, {"c": 1}, {"b": 1}, {"a": 2}]))
-    assert [row.error for row in rows] == [None, None, "'b' is past the limit of 2 features", None]
+    objects = [{"a": 1}, {"b": 1, "c": 1}, {"d": 1}, {"b": 1}, {"a": 2}]
+    reason = "new fields take the record past the limit of 2 features"
+    for limit in (1, 5):
+        rows = consume(messages(objects), limit=limit)
+        assert [row.error for row in rows] == [None, reason, None, reason, None]
 
 
 def test_an_unknown_name_is_told_with_the_choices():

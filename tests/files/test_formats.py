@@ -74,8 +74,8 @@ def test_the_nan_that_python_writes_is_missing():
     ("message", "reason"),
     [
         ('{"a":' * (MAX_NESTING + 1) + "1" + "}" * (MAX_NESTING + 1), "nested deeper"),
-        ('{"a":' + "[" * 200_000, "nested deeper"),
-        (json.dumps({"a": [0] * 3 * MAX_FEATURES}), "limit of 10,000 fields"),
+        ('{"a":' + "[" * 20_000, "nested deeper"),
+        (json.dumps({"a": [0] * 5 * MAX_FEATURES}), "limit of 10,000 fields"),
         (json.dumps({"a" * 2000: 1}), "limit of 1,000 characters"),
         ('{"a.b": 1, "a": {"b": 2}}', "two fields are named 'a.b'"),
         ('{"a": "\\ud800"}', "surrogate"),

@@ -137,6 +137,7 @@ def test_columns_are_named_by_position_or_by_option(save):
         ("0,1,2,label\n5,6,7,yes\n5,3,7,no\n1,1,1,no\n", "label"),
         ("id,2019,2021,label\n1,6,7,yes\n2,3,7,no\n3,1,1,no\n", "label"),
         (",label\n0,yes\n1,no\n2,no\n", "label"),
+        ("a,b,label\n1,x,yes\n2,y,no,3,z,no\n4,x,no\n", "label"),
         ("1,0,yes\n4,2,no\n7,1,no\n", "3"),
         ("a,b,label\nx,y,yes\n1,2,no\nz,w,no\n", "label"),
         ("a,b,label\n1,x|y,yes\n2,x|z,no\n3,y|z\n", "label"),

@@ -125,7 +125,7 @@ def connect(
 
 def unreachable(servers: str, cause: object) -> StreamtreeError:
     return StreamtreeError(
-        f"cannot reach Kafka at {servers} ({cause}); check the address and security.protocol"
+        f"cannot reach Kafka at {servers} ({cause}); check the address, security.protocol and login"
     )
 
 

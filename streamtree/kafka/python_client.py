@@ -112,15 +112,31 @@ def _tls_context(native: dict[str, Any]) -> ssl.SSLContext:
     return context
 
 
+class _BootstrapCauses(logging.Handler):
+    """kafka-python raises a bare timeout when it cannot connect. The cause is only in its log."""
+
+    clearest: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for cause in record.args or ():
+            # A refused login often shows as a dropped connection, and only sometimes as itself.
+            if isinstance(cause, Exception) and (not self.clearest or isinstance(cause, _FINAL)):
+                self.clearest = cause
+
+
 class PythonClient:
     def __init__(self, servers: str, options: dict[str, str], name: str) -> None:
         self.servers = servers
         self._name = name
         self._options = _native(options)
+        causes, library_log = _BootstrapCauses(), logging.getLogger("kafka.net.manager")
+        library_log.addHandler(causes)
         try:
             self._admin = self._make(KafkaAdminClient, request_timeout_ms=REQUEST_SECONDS * 1000)
         except Unavailable as error:
-            raise unreachable(servers, error) from error
+            raise unreachable(servers, causes.clearest or "no answer") from error
+        finally:
+            library_log.removeHandler(causes)
 
     def _make(self, kind: Any, **defaults: Any) -> Any:
         config = {

@@ -107,9 +107,12 @@ class TopicReader:
         self._refresh()
         if ends is not None:
             self._pause({p for p, at in self._fetched.items() if at >= ends.get(p, 0)})
-        count, size = sum(map(len, self._held.values())), 0
-        if ends is not None:
-            count = sum(self._held_below(partition, end) for partition, end in ends.items())
+        ready = [
+            message
+            for partition, run in self._held.items()
+            for message in (run if ends is None else run[: self._held_below(partition, ends)])
+        ]
+        count, size = len(ready), message_bytes(ready)
         while count < limit and size < BATCH_BYTES:
             fetched = self._fetch(min(limit - count, POLL_MESSAGES), 0 if count else wait)
             if not fetched:
@@ -119,7 +122,7 @@ class TopicReader:
         for partition in sorted(self._held):
             room = limit - len(messages)
             if ends is not None:
-                room = min(room, self._held_below(partition, ends.get(partition, 0)))
+                room = min(room, self._held_below(partition, ends))
             messages += self._hand_out(partition, room)
         return messages
 
@@ -134,8 +137,8 @@ class TopicReader:
                 ends = self._within_log(ends)
         self._pause(set())
         messages: list[Message] = []
-        for partition, end in sorted(ends.items()):
-            messages += self._hand_out(partition, self._held_below(partition, end))
+        for partition in sorted(ends):
+            messages += self._hand_out(partition, self._held_below(partition, ends))
         return messages
 
     def put_back(self, messages: list[Message]) -> None:
@@ -151,8 +154,9 @@ class TopicReader:
             partition: min(end, log_ends.get(partition, end)) for partition, end in ends.items()
         }
 
-    def _held_below(self, partition: int, end: int) -> int:
-        return bisect.bisect_left(self._held.get(partition, []), end, key=_offset)
+    def _held_below(self, partition: int, ends: Offsets) -> int:
+        held = self._held.get(partition, [])
+        return bisect.bisect_left(held, ends.get(partition, 0), key=_offset)
 
     def _hand_out(self, partition: int, count: int) -> list[Message]:
         held = self._held.get(partition, [])

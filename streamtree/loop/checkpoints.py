@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import logging
 import re
-import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,6 +12,7 @@ from typing import Any, BinaryIO
 from streamtree.atomic import write_atomically
 from streamtree.errors import FormatError, StreamtreeError
 from streamtree.loop.blocks import read_block, write_block
+from streamtree.loop.locks import lock
 from streamtree.loop.step import Step
 
 MAGIC = b"streamtree.checkpoint\n"
@@ -39,19 +38,19 @@ class Checkpoints:
     def locked(self, patience: float) -> Iterator[None]:
         """Keep other processes out, waiting up to `patience` seconds for one to leave."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        deadline = time.monotonic() + patience
         with (self.folder / "lock").open("ab") as file:
-            while not _try_lock(file):
-                if time.monotonic() >= deadline:
-                    raise StreamtreeError(f"another process is using the checkpoint {self.folder}")
-                time.sleep(0.1)
+            lock(file, f"the checkpoint {self.folder}", patience)
             yield
 
     def peek(self) -> dict[str, Any] | None:
         """Return the newest header that can be read."""
-        for path in self._paths():
+        paths = self._paths()
+        for path in paths:
+            # A process that still runs may replace them meanwhile.
             with contextlib.suppress(FormatError, FileNotFoundError), path.open("rb") as file:
                 return _read_header(file)
+        if paths:
+            raise self._all_damaged()
         return None
 
     def load(self, step: Step) -> dict[str, Any] | None:
@@ -72,11 +71,14 @@ class Checkpoints:
                 other.replace(other.with_suffix(".damaged"))
             return header
         if damaged:
-            raise FormatError(
-                f"every checkpoint in {self.folder} is damaged; move the folder away and run "
-                "with --overwrite to learn the stream again from its start"
-            )
+            raise self._all_damaged()
         return None
+
+    def _all_damaged(self) -> FormatError:
+        return FormatError(
+            f"every checkpoint in {self.folder} is damaged; move the folder away and run "
+            "with --overwrite to learn the stream again from its start"
+        )
 
     def save(self, header: dict[str, Any], step: Step) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -106,19 +108,3 @@ def _read_header(file: BinaryIO) -> dict[str, Any]:
         # Not a FormatError: falling back on an older checkpoint would hide this.
         raise StreamtreeError(f"{file.name} has version {header['version']}; upgrade streamtree")
     return header
-
-
-def _try_lock(file: BinaryIO) -> bool:
-    """Take a lock that the system releases when this process ends, however it ends."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True

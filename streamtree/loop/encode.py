@@ -82,10 +82,10 @@ def _probabilities(probabilities: NDArray[Any], classes: list[Label]) -> pl.Seri
     changes = np.flatnonzero((known[1:] != known[:-1]).any(axis=1)) + 1
     runs = []
     for start, end in itertools.pairwise([0, *changes.tolist(), len(known)]):
-        columns = [
-            pl.Series(label_text(classes[index]), probabilities[start:end, index])
+        columns = {
+            label_text(classes[index]): probabilities[start:end, index]
             for index in np.flatnonzero(known[start])
-        ]
+        }
         if columns:
             runs.append(pl.DataFrame(columns).to_struct().struct.json_encode())
         else:

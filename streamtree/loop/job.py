@@ -34,9 +34,7 @@ from streamtree.sinks.outputs import Outputs
 if TYPE_CHECKING:
     from streamtree.kafka.publisher import Publisher
 
-# Large enough that a batch's fixed costs, a transaction above all, vanish beside its records.
-BATCH_RECORDS = 32_768
-# Seconds that a fenced process is given to let go of the checkpoint folder.
+# Seconds that a fenced process is given to let go of its files.
 HANDOVER_SECONDS = 30
 
 log = logging.getLogger(__name__)
@@ -82,6 +80,7 @@ class Job:
         stack.callback(self.outputs.close)
         self._sanity = Sanity(settings, step, self.feed)
         self.progress = stack.enter_context(Progress(settings, step, self.feed))
+        self._patience = 0 if client is None else HANDOVER_SECONDS
         self.publisher: Publisher | None = None
         if client is not None:
             from streamtree.kafka import publisher
@@ -104,12 +103,12 @@ class Job:
         # The checkpoint comes first, so that it owns whatever a crash leaves in the files.
         if self._checkpoints and (header is None or header["outputs"] != self.outputs.progress()):
             self._save_checkpoint(journal_start)
-        self.outputs.open()
+        self.outputs.open(self._patience)
         self._start_schedules()
         if self.publisher:
             from streamtree.loop.replay import replay
 
-            self._caught_up = replay(self, self.publisher, journal_start, BATCH_RECORDS)
+            self._caught_up = replay(self, self.publisher, journal_start)
             self._snapshots = self._snapshot_schedule()
 
     def _check_may_start(self, header: dict[str, Any] | None) -> None:
@@ -135,8 +134,7 @@ class Job:
         # With only Kafka to write to, even a fenced process's checkpoints are true, and a
         # process that hangs must not be able to keep its successor out.
         if self.outputs.has_files or not self.publisher:
-            patience = HANDOVER_SECONDS if self.publisher else 0
-            self._stack.enter_context(self._checkpoints.locked(patience))
+            self._stack.enter_context(self._checkpoints.locked(self._patience))
         header = self._checkpoints.load(self.step)
         if header and header["started"]:
             self.feed.restore(header["feed"])
@@ -170,7 +168,7 @@ class Job:
     def _room(self) -> int:
         schedules = ((self._snapshots, self.settings.snapshots), (self._saves, self._checkpoints))
         rooms = (schedule.room(self.step.counts.records) for schedule, used in schedules if used)
-        return min([BATCH_RECORDS, *rooms])
+        return min([self.step.batch_limit(), *rooms])
 
     def process(self, side: str, batch: Batch) -> Output:
         self._sanity.see(batch)

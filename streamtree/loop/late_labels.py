@@ -48,6 +48,14 @@ def plain_plan(prepared: Prepared, rows: NDArray[Any]) -> Plan:
     return Plan(rows, features, labels, np.ones(len(rows), dtype=bool))
 
 
+def _columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """Return the columns that hold a value, without their names.
+
+    An empty column has no type yet. And polars would read a name such as `^a$` as a pattern.
+    """
+    return {c.name: c.alias("") for c in frame.get_columns() if c.null_count() < len(c)}
+
+
 def _take(features: pl.DataFrame, rows: Any) -> pl.DataFrame:
     return features[rows] if features.width else features
 
@@ -130,11 +138,11 @@ class LateLabels:
 
     def _pack(self, features: pl.DataFrame, rows: int) -> list[str]:
         """Return each row as JSON. Numbers go as text, which keeps infinities."""
-        columns = [column for column in features if column.null_count() < rows]
+        columns = _columns(features)
         if not columns:
             return ["{}"] * rows
-        self._numeric.update((column.name, column.dtype.is_numeric()) for column in columns)
-        text = pl.DataFrame(columns).cast(pl.String)
+        self._numeric.update((name, column.dtype.is_numeric()) for name, column in columns.items())
+        text = pl.DataFrame({name: column.cast(pl.String) for name, column in columns.items()})
         return text.to_struct().struct.json_encode().to_list()
 
     def _unpack(self, packed: list[str]) -> pl.DataFrame:
@@ -142,7 +150,12 @@ class LateLabels:
             return pl.DataFrame()
         shape = pl.Struct(dict.fromkeys(self._numeric, pl.String))
         text = pl.Series(packed).str.json_decode(shape).struct.unnest()
-        return pl.DataFrame([c.cast(pl.Float64) if self._numeric[c.name] else c for c in text])
+        return pl.DataFrame(
+            {
+                name: column.cast(pl.Float64) if self._numeric[name] else column
+                for name, column in _columns(text).items()
+            }
+        )
 
     def summary(self) -> dict[str, int]:
         waiting = {"waiting_records": len(self.records), "waiting_labels": len(self.labels)}
@@ -167,7 +180,7 @@ class LateLabels:
 
 def _lack_features(features: pl.DataFrame, rows: int) -> NDArray[Any]:
     bare = np.ones(rows, dtype=bool)
-    for column in features:
+    for column in _columns(features).values():
         bare &= column.is_null().to_numpy()
         if not bare.any():
             break
@@ -178,20 +191,12 @@ def _interleave(own: pl.DataFrame, held: pl.DataFrame, is_own: NDArray[Any]) -> 
     """Take rows from `own` where `is_own`, and from `held` elsewhere."""
     if not is_own.any():
         return held
-    parts = []
-    for frame, rows in ((own, int(is_own.sum())), (held, int((~is_own).sum()))):
-        # An empty column has no type yet, and must not lend one to the other part.
-        columns = [column for column in frame if column.null_count() < rows]
-        parts.append(({column.name: column for column in columns}, rows))
-    types = {name: column.dtype for columns, _ in parts for name, column in columns.items()}
+    parts = [(_columns(own), int(is_own.sum())), (_columns(held), int((~is_own).sum()))]
     order = np.argsort(np.argsort(~is_own, kind="stable"))
-    merged = []
-    for name, dtype in types.items():
-        pieces = [
-            columns[name] if name in columns else pl.Series(name, dtype=dtype).clear(rows)
-            for columns, rows in parts
-        ]
-        merged.append(pl.concat(pieces).gather(order))
+    merged = {}
+    for name, example in (parts[0][0] | parts[1][0]).items():
+        pieces = [columns.get(name, example.clear(rows)) for columns, rows in parts]
+        merged[name] = pl.concat(pieces).gather(order)
     return pl.DataFrame(merged)
 
 

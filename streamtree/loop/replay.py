@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from streamtree.errors import StreamtreeError
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def replay(job: Job, publisher: Publisher, position: Any, batch_records: int) -> bool:
+def replay(job: Job, publisher: Publisher, position: Any) -> bool:
     """Bring the job level with its journal. Return False if it was stopped on the way."""
     before = job.batches
     history = (found for found in publisher.journal.history(position) if found[1]["batch"] > before)
-    for offset, entries in _runs(history, batch_records):
+    for offset, entries in _runs(history, job.step.batch_limit):
         if job.batches == before:
             log.info("replaying the journal from record %d", job.step.counts.records)
-        _replay_run(job, entries, batch_records)
+        _replay_run(job, entries)
         job.batches = entries[-1]["batch"]
         if entries[-1]["snapshot"]:
             job.replay_snapshot()
@@ -41,12 +41,14 @@ def replay(job: Job, publisher: Publisher, position: Any, batch_records: int) ->
     return True
 
 
-def _runs(history: Iterator[tuple[int, Entry]], rows: int) -> Iterator[tuple[int, list[Entry]]]:
+def _runs(
+    history: Iterator[tuple[int, Entry]], limit: Callable[[], int]
+) -> Iterator[tuple[int, list[Entry]]]:
     """Gather entries that can be replayed as one batch. A quiet topic makes one per record."""
     run: list[Entry] = []
     last_offset = 0
     for offset, entry in history:
-        if run and not _continues(run, entry, rows):
+        if run and not _continues(run, entry, limit()):
             yield last_offset, run
             run = []
         run.append(entry)
@@ -65,7 +67,7 @@ def _continues(run: list[Entry], entry: Entry, rows: int) -> bool:
     )
 
 
-def _replay_run(job: Job, entries: list[Entry], batch_records: int) -> None:
+def _replay_run(job: Job, entries: list[Entry]) -> None:
     settings, marks = job.settings, [entry["read"] for entry in entries]
     has_gap = entries[0]["batch"] > job.batches + 1
     if has_gap:
@@ -80,7 +82,7 @@ def _replay_run(job: Job, entries: list[Entry], batch_records: int) -> None:
     for side in job.feed.sources if has_gap else [entries[0]["side"]]:
         if has_gap and is_kafka(names[side][0]):
             job.feed.sources[side].seek(marks[0][side]["position"])
-        for batch in job.feed.reread(side, marks, batch_records):
+        for batch in job.feed.reread(side, marks, job.step.batch_limit()):
             job.outputs.write(job.process(side, batch), replaying=True)
         if job.feed.matches(side, marks[-1]):
             continue

@@ -73,7 +73,9 @@ class Sanity:
             self._warn_of_absent_fields()
 
     def check_end(self) -> None:
-        if self._never_learned() and self._seen and not self._step.late.counts.waited:
+        # Records that wait in a checkpoint or journal can still get their labels in a later run.
+        lasting = self._settings.checkpoint or is_kafka(self._settings.source[0])
+        if self._never_learned() and self._seen and not (lasting and self._step.late.counts.waited):
             self._step.fields.check(list(self._seen))
         self._check_rejects()
         self._warn_of_absent_fields()

@@ -33,6 +33,10 @@ class Scores:
         self._stride = FIRST_STRIDE
         self._points: list[list[float]] = []  # scored, records read, then the three totals
 
+    def width(self) -> int:
+        """Return how many numbers a prediction holds."""
+        return 1
+
     def code(self, values: NDArray[Any], classes: list[Label]) -> NDArray[np.float64]:
         """Turn an outcome's labels or predictions into lasting codes, with NaN for none."""
         raise NotImplementedError
@@ -104,6 +108,9 @@ class ClassScores(Scores):
         self._confusion = np.zeros((0, 0), dtype=np.int64)  # by label, then prediction
         self._leader = -1
         self._last = -1
+
+    def width(self) -> int:
+        return max(len(self._classes), 1)
 
     def code(self, values: NDArray[Any], classes: list[Label]) -> NDArray[np.float64]:
         if classes == self._classes[: len(classes)]:

@@ -27,6 +27,12 @@ if TYPE_CHECKING:
     from streamtree.snapshot import Snapshot
 
 STATE_VERSION = 1
+# Large enough that a batch's fixed costs, a transaction above all, vanish beside its records.
+BATCH_RECORDS = 32_768
+# Batches start at this size and double, and stay at it when each prediction carries its path.
+SMALL_BATCH = 1_024
+# Records times classes in a batch: about 50 MB of predictions.
+BATCH_PROBABILITIES = 2_000_000
 # A snapshot lists the latest drift events only.
 MAX_DRIFTS = 1_000
 
@@ -116,6 +122,11 @@ class Step:
             encodes=settings.predictions is not None,
             read=settings.read_options(),
         )
+
+    def batch_limit(self) -> int:
+        """Return how many records the next batch should hold at most."""
+        roomy = min(self.counts.records, BATCH_PROBABILITIES // self.scores.width())
+        return min(BATCH_RECORDS, max(SMALL_BATCH, 0 if self.explain else roomy))
 
     def process(self, batch: Batch) -> Output:
         """Predict each record, then learn it or let it wait for its label."""

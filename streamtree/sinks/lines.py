@@ -15,6 +15,7 @@ import orjson
 import polars as pl
 
 from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.loop.locks import lock
 
 if TYPE_CHECKING:
     from streamtree.loop.step import Lines
@@ -36,7 +37,8 @@ class LineSink:
     def claim(self, progress: Any, overwrite: bool) -> None:
         """Decide, from what `progress` gave for a checkpoint, where to go on. Change nothing."""
 
-    def open(self) -> None: ...
+    def open(self, patience: float) -> None:
+        """Start writing, waiting up to `patience` seconds for another process to stop."""
 
     def write(self, lines: Lines) -> None:
         raise NotImplementedError
@@ -94,10 +96,11 @@ class FileSink(LineSink):
         except OSError as error:
             raise StreamtreeError(f"cannot write {self.path}: {error.strerror}") from error
 
-    def open(self) -> None:
+    def open(self, patience: float) -> None:
         with self._naming_errors():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self.path.open("ab")
+            lock(self._file, self.path, patience)
             self._file.truncate(self._length)
 
     def write(self, lines: Lines) -> None:
@@ -127,7 +130,7 @@ class StreamSink(LineSink):
         self._path = path
         self._stack = contextlib.ExitStack()
 
-    def open(self) -> None:
+    def open(self, patience: float) -> None:
         if self._path == "-":
             self._file = sys.stdout.buffer
         else:

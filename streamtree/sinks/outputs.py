@@ -34,9 +34,9 @@ class Outputs:
         if self.folder:
             self.folder.claim(job, resumes=resumes, overwrite=self._overwrite)
 
-    def open(self) -> None:
+    def open(self, patience: float) -> None:
         for sink in self._sinks.values():
-            sink.open()
+            sink.open(patience)
         if self.folder:
             self.folder.open()
 

@@ -15,7 +15,8 @@ from streamtree.errors import FormatError, SettingsError, StreamtreeError
 from streamtree.formats.cells import shown
 from streamtree.formats.options import ReadOptions
 from streamtree.records import Batch
-from streamtree.sources.followed_file import FollowedFile, is_backup
+from streamtree.sources.backups import is_backup
+from streamtree.sources.followed_file import FollowedFile
 from streamtree.sources.parquet_file import ParquetFile, is_parquet
 from streamtree.sources.paths import STANDARD_INPUT, fingerprint, resolve
 from streamtree.sources.text_file import TextFile

@@ -10,17 +10,24 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-import re
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from streamtree.errors import StreamtreeError
 from streamtree.formats.options import ReadOptions
 from streamtree.records import Batch
-from streamtree.sources.chunks import CHUNK_BYTES, as_utf8, read_to_end
+from streamtree.sources.backups import (
+    COMPARED_BYTES,
+    Backup,
+    beginning_of,
+    list_backups,
+    open_chosen,
+)
+from streamtree.sources.chunks import CHUNK_BYTES
 from streamtree.sources.text_file import TextFile, empty_batch
 from streamtree.views.escape import printable
 
@@ -29,17 +36,7 @@ log = logging.getLogger(__name__)
 # How long a renamed log must be quiet, once its successor has begun, before it is left.
 # A server's workers reopen their log one by one.
 QUIET_SECONDS = 1.0
-# The bytes compared to tell whether two files, or two states of one, have the same content.
-_COMPARED_BYTES = 4096
 _REMEMBERED_FILES = 100
-
-
-def is_backup(path: Path, live: Path) -> bool:
-    """Whether the name is one that rotation gives: app.log.1, app.log-20240102.gz, app.1.log."""
-    stamp = r"[-._](?:[0-9][-0-9_.T:]*|old|bak)"
-    stem, suffix = re.escape(live.stem), re.escape(live.suffix)
-    pattern = rf"{stem}(?:{suffix}{stamp}|{stamp}{suffix})(?:\.gz|\.zst)?"
-    return path.parent == live.parent and re.fullmatch(pattern, path.name) is not None
 
 
 class _Growth:
@@ -62,8 +59,8 @@ class _Growth:
             chunk = b"" if self.truncated else read[len(self._recent) :]
             if chunk:
                 self.offset += len(chunk)
-                self._recent = read[-_COMPARED_BYTES:]
-                self.beginning += chunk[: _COMPARED_BYTES - len(self.beginning)]
+                self._recent = read[-COMPARED_BYTES:]
+                self.beginning += chunk[: COMPARED_BYTES - len(self.beginning)]
                 self.quiet_since = None
             yield chunk
 
@@ -78,7 +75,7 @@ class FollowedFile:
         self._current = self._open_live()
         # When the file before the current one was last written. Older backups are not wanted.
         self._previous_written = max(
-            (path.stat().st_mtime_ns for path in self._backups()), default=0
+            (backup.written for backup in list_backups(self._path)), default=0
         )
         self._last_written = os.fstat(self._current.file.fileno()).st_mtime_ns
 
@@ -111,7 +108,7 @@ class FollowedFile:
         with contextlib.suppress(StreamtreeError):
             if self._current.seek(position):
                 return True
-        if not self._continue_in_backup(position):
+        if not self._enter_backup(partial(self._open_at, position)):
             self._warn_of_loss("was replaced or rotated since the checkpoint", position["line"])
             self._switch(self._open_live())
         return True
@@ -126,7 +123,7 @@ class FollowedFile:
 
     def _open_backup(self, path: Path) -> TextFile:
         # Under the live name, so that a record's origin is the same however late it is read.
-        return TextFile(self.name, path.open("rb", buffering=0), self._options)
+        return TextFile(self.name, open(str(path), "rb", buffering=0), self._options)
 
     def _switch(self, following: TextFile) -> None:
         self._current.close()
@@ -134,11 +131,14 @@ class FollowedFile:
 
     def _catch_up(self) -> None:
         """With no record read from the live file, only new backups show that it was rotated."""
-        with contextlib.suppress(FileNotFoundError):
-            is_live = os.path.samestat(os.fstat(self._current.file.fileno()), self._path.stat())
-            if is_live and (later := self._backups_since(self._previous_written + 1)):
-                self._switch(self._open_backup(later[0]))
-                self._growth = None
+        if self._is_live():
+            self._enter_backup(partial(self._open_unread, self._previous_written + 1))
+
+    def _is_live(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._current.file.fileno()), self._path.stat())
+        except FileNotFoundError:
+            return False
 
     def _notice_rotation(self) -> bool:
         """Called when the live file has no more for now. Return whether there is more to do."""
@@ -147,19 +147,12 @@ class FollowedFile:
             return False
         held = os.fstat(current.file.fileno())
         if growth.truncated:
-            if not self._continue_in_backup(current.position()):
+            if not self._enter_backup(partial(self._open_at, current.position())):
                 self._warn_of_loss("was truncated", current.lines.count)
                 current.lines.finish()
             return True
         self._last_written = held.st_mtime_ns
-        try:
-            named = self._path.stat()
-        except FileNotFoundError:
-            return False
-        # Until the new file has content, the writer may still be using the old one.
-        if os.path.samestat(held, named) or not (
-            named.st_size or self._backups_since(self._last_written)
-        ):
+        if self._is_live() or not self._has_successor():
             return False
         growth.quiet_since = growth.quiet_since or time.monotonic()
         if time.monotonic() - growth.quiet_since < QUIET_SECONDS:
@@ -169,88 +162,79 @@ class FollowedFile:
         current.lines.finish()
         return True
 
-    def _continue_in_backup(self, position: dict[str, Any]) -> bool:
-        for path in reversed(self._backups()):
-            with contextlib.suppress(OSError, StreamtreeError), contextlib.ExitStack() as undo:
-                backup = self._open_backup(path)
-                undo.callback(backup.close)
-                if position["line"] and backup.seek(position):
-                    undo.pop_all()
-                    log.info(
-                        "%s was rotated; reading the rest from %s",
-                        *map(printable, (self.name, path.name)),
-                    )
-                    self._growth = None
-                    self._switch(backup)
-                    return True
-        return False
+    def _has_successor(self) -> bool:
+        """Until a newer file has content, the writer may still be using the current one."""
+        with contextlib.suppress(FileNotFoundError):
+            if self._path.stat().st_size:
+                return True
+        newer = open_chosen(self._path, partial(self._open_unread, self._last_written))
+        if newer:
+            newer.close()
+        return newer is not None
 
     def _move_on(self) -> bool:
         """Open the file that follows the one just finished. Return False if there is none yet."""
         file = self._current.file
-        if self._growth and self._growth.truncated:
-            beginning = self._growth.beginning
-        else:
-            beginning = self._beginning(file)
+        if self._growth is None:
             self._last_written = os.fstat(file.fileno()).st_mtime_ns
+            has_successor = self._has_successor()
+            has_grown = os.fstat(file.fileno()).st_size > file.tell()
+            if has_grown and self._enter_backup(partial(self._open_at, self._current.position())):
+                return True
+            if not has_successor:
+                return False
+        beginning = self._growth.beginning if self._growth else beginning_of(file)
         self._previous_written = self._last_written
         if beginning not in self._read_before:
             self._read_before.append(beginning)
+        if self._enter_backup(partial(self._open_unread, self._last_written)):
+            return True
         try:
-            if later := self._backups_since(self._last_written):
-                self._switch(self._open_backup(later[0]))
-                self._growth = None
-            else:
-                self._switch(self._open_live())
+            self._switch(self._open_live())
         except FileNotFoundError:
             return False
-        log.info(
-            "%s was rotated; reading %s",
-            printable(self.name),
-            printable(later[0].name) if later else "the new file",
-        )
+        log.info("%s was rotated; reading the new file", printable(self.name))
         return True
 
-    def _backups(self) -> list[Path]:
-        """Return the backups beside the live file, oldest first."""
-        ages = {}
-        for path in self._path.parent.iterdir():
-            if is_backup(path, self._path):
-                with contextlib.suppress(FileNotFoundError):
-                    # Clocks are coarse. Of two files written together, app.log.2 is the older.
-                    number = re.search(r"\.([0-9]{1,4})(?:\.[a-z]+)*$", path.name)
-                    ages[path] = (path.stat().st_mtime_ns, -int(number[1]) if number else 0, path)
-        return sorted(ages, key=ages.__getitem__)
+    def _enter_backup(self, choose: Callable[[list[Backup]], TextFile | None]) -> bool:
+        """Go on in the backup that `choose` opens. Return False if it opens none."""
+        backup = open_chosen(self._path, choose)
+        if backup is not None:
+            log.info(
+                "%s was rotated; reading %s", printable(self.name), printable(backup.file.name)
+            )
+            self._growth = None
+            self._switch(backup)
+        return backup is not None
 
-    def _backups_since(self, written: int) -> list[Path]:
-        """Return the unread backups, oldest first, that were written at this time or later."""
-        known = {b"", *self._read_before}
+    def _open_at(self, position: dict[str, Any], backups: list[Backup]) -> TextFile | None:
+        """Open the newest backup that begins with the lines read so far, just after them."""
+        for backup in reversed(backups if position["line"] else []):
+            with contextlib.suppress(OSError, StreamtreeError), contextlib.ExitStack() as undo:
+                opened = self._open_backup(backup.path)
+                undo.callback(opened.close)
+                if opened.seek(position):
+                    undo.pop_all()
+                    return opened
+        return None
+
+    def _open_unread(self, since: int, backups: list[Backup]) -> TextFile | None:
+        """Open the oldest backup that was written at this time or later and has not been read."""
+        inodes = [backup.inode for backup in backups]
+        if (held := os.fstat(self._current.file.fileno()).st_ino) in inodes:
+            backups = backups[inodes.index(held) + 1 :]
+        known = [b"", *self._read_before]
         # A copy of the live file is about to be truncated: its lines are read from there.
-        with contextlib.suppress(FileNotFoundError), self._path.open("rb", buffering=0) as live:
-            known.add(self._beginning(live))
-        held = os.fstat(self._current.file.fileno())
-        later: list[Path] = []
-        for path in self._backups():
-            with contextlib.suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
-                status = os.fstat(file.fileno())
-                if os.path.samestat(status, held):
-                    later.clear()
-                elif status.st_mtime_ns >= written:
-                    # A copy may stop short of the file that it was made from.
-                    beginning = self._beginning(file)
-                    if not any(seen.startswith(beginning) for seen in known):
-                        later.append(path)
-        return later
-
-    def _beginning(self, file: BinaryIO) -> bytes:
-        """Return a file's first bytes, which stay the same when it is renamed or compressed."""
-        file.seek(0)
-        start = b""
-        with contextlib.suppress(StreamtreeError):
-            for chunk in as_utf8(read_to_end(file), None):
-                if len(start := start + chunk) >= _COMPARED_BYTES:
-                    break
-        return start[:_COMPARED_BYTES]
+        with contextlib.suppress(FileNotFoundError), self._path.open("rb") as live:
+            known.append(beginning_of(live))
+        for backup in backups:
+            if backup.written >= since:
+                with backup.path.open("rb") as file:
+                    beginning = beginning_of(file)
+                # A copy may stop short of the file that it was made from.
+                if not any(seen.startswith(beginning) for seen in known):
+                    return self._open_backup(backup.path)
+        return None
 
     def _warn_of_loss(self, event: str, line: int) -> None:
         log.warning(

@@ -232,12 +232,15 @@ def test_a_rotation_before_the_first_record_loses_nothing(save, opened, rotate, 
     assert numbers(source) == [1, 2]
 
 
-def test_a_renamed_log_is_read_until_its_successor_begins(save, opened):
+@pytest.mark.parametrize(("name", "restart"), [("elsewhere", False), ("data.csv.1", True)])
+def test_a_renamed_log_is_read_until_its_successor_begins(save, opened, name, restart):
     path = save(table([1]))
-    source, backup = opened(path, follow=True), path.with_name("elsewhere")
+    source, backup = opened(path, follow=True), path.with_name(name)
     path.rename(backup)
     assert numbers(source) == [1]
     path.touch()
+    if restart:
+        source = opened(path, follow=True, at=source.position())
     assert numbers(source) == []
     append(backup, "2,a\n")
     append(path, table([3]))

@@ -10,3 +10,6 @@ MAX_NESTING = 64
 MAX_WEIGHT = 65_535
 # Bytes of held records in one model. The window is cut to fit.
 MEMORY_BUDGET = 2 * 2**30
+# The size of a regression target, so that sums of squares stay finite.
+MAX_TARGET = 1e100
+MAX_TREES = 1_000

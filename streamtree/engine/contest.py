@@ -1,0 +1,128 @@
+"""Finding a node's best test among the features whose floors say that they could win."""
+
+from __future__ import annotations
+
+import math
+
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.costs import SQUARES_PER_BIT, required_gain, slack, surprise
+from streamtree.engine.floors import score_chunks
+from streamtree.engine.layout import CHI_SQUARE, LEAF, NONE, WEIGHTED_GAIN, Test, Tree
+from streamtree.engine.lowering import least, most, part
+from streamtree.engine.scoring import load_sample, score_sample
+from streamtree.engine.sorting import NETWORK_LIMIT, sort_rows
+
+# The outcome when the node's own test stays, unscored.
+KEEP = -2
+
+
+@inlined
+def _is_adjusted(tree: Tree) -> bool:
+    """Return whether tests are ranked by their number of branches as well as their cost."""
+    criterion = tree.store.criterion
+    return tree.store.multiway and (criterion == WEIGHTED_GAIN or criterion == CHI_SQUARE)
+
+
+@kernel
+def _ranking_cost(tree: Tree, index: int, test: Test) -> float:
+    if not _is_adjusted(tree):
+        return test.cost
+    cost = tree.nodes[index].cost
+    if tree.store.criterion == WEIGHTED_GAIN:
+        return cost - (cost - test.cost) / math.log2(test.n_branches)
+    freedom = (test.n_branches - 1) * (tree.work.n_classes - 1)
+    gain = cost - test.cost
+    return cost - (surprise(gain * SQUARES_PER_BIT, freedom) if gain > tree.work.tie else 0.0)
+
+
+@kernel
+def _solve(tree: Tree, index: int, start: int, count: int) -> None:
+    """Score some chosen features on all the node's rows."""
+    work, node = tree.work, tree.nodes[index]
+    load_sample(tree, index, part(work.rows, 0, node.size), 1)
+    score_sample(tree, part(work.chosen, start, count))
+    for at in range(start, start + count):
+        test = work.tests[work.chosen[at]]
+        test.solved, tree.floors[index, work.chosen[at]] = True, test.cost
+
+
+@kernel
+def _solve_large(tree: Tree, index: int, count: int, bar: float, defended: bool) -> None:
+    """Take floors from chunks, which is faster, and solve only the features that then need it."""
+    store, work, node = tree.store, tree.work, tree.nodes[index]
+    chosen, wanted_below, own_feature = work.chosen, work.pick_below, work.own_feature
+    sort_rows(work, node.size)
+    score_chunks(tree, index, 0, node.size, count)
+    work.pick_below, work.own_feature = wanted_below, own_feature
+    for at in range(count):
+        floor = most(tree.floors[index, chosen[at]], work.tests[chosen[at]].floor)
+        tree.floors[index, chosen[at]] = -math.inf if chosen[at] == own_feature else floor
+    margin = slack(store, node) / 2
+    for done in range(count):
+        for at in range(done + 1, count):
+            if tree.floors[index, chosen[at]] < tree.floors[index, chosen[done]]:
+                chosen[at], chosen[done] = chosen[done], chosen[at]
+        found = work.pick_below < wanted_below
+        enough = (
+            work.pick_below - margin if found else node.cost - required_gain(store, node) - margin
+        )
+        if defended:
+            enough = least(bar, work.pick_below + (0.0 if found else margin)) - margin
+        if tree.floors[index, chosen[done]] >= enough and (done or defended):
+            return
+        _solve(tree, index, done, 1)
+
+
+@kernel
+def _winner(tree: Tree, index: int, bar: float, holder: int) -> int:
+    """Return the feature with the best solved test, KEEP if that is `holder`'s own, or NONE."""
+    store, work, node = tree.store, tree.work, tree.nodes[index]
+    holder_competes = holder != NONE and not work.tests[holder].solved
+    best = lowest_cost = bar if holder_competes else math.inf
+    for feature in range(node.n_features):
+        test = work.tests[feature]
+        if test.solved and test.kind != LEAF:
+            test.floor = _ranking_cost(tree, index, test)
+            best, lowest_cost = least(best, test.floor), least(lowest_cost, test.cost)
+    if lowest_cost > bar + work.tie:
+        return NONE
+    winner, winning_rank = NONE, store.n_features
+    if holder_competes and bar <= best + work.tie:
+        winner, winning_rank = KEEP, store.features[holder].rank
+    for feature in range(node.n_features):
+        test, rank = work.tests[feature], store.features[feature].rank
+        is_best = test.solved and test.kind != LEAF and test.floor <= best + work.tie
+        if is_best and rank < winning_rank:
+            winner, winning_rank = feature, rank
+    return winner
+
+
+@kernel
+def contest(tree: Tree, index: int, bar: float, holder: int, forced: int) -> int:
+    """Find the best test that costs at most `bar`, on the node's rows in `work.rows`.
+
+    `holder` is the feature of the node's test, which costs `bar`, if that test may stay; a rival
+    must then win by part of the slack. `forced` is a feature to solve whatever its floor.
+    Return the winning feature, whose test is in `work.tests`, or KEEP, or NONE.
+    """
+    store, work, node = tree.store, tree.work, tree.nodes[index]
+    exact, defended = store.tolerance == 0, holder != NONE
+    cut = bar - store.tuning[3] * slack(store, node) if defended else bar
+    unfiltered = _is_adjusted(tree) and not defended
+    count = 0
+    for feature in range(node.n_features):
+        work.tests[feature].solved = False
+        loses_ties = defended and store.features[feature].rank > store.features[holder].rank
+        reach = math.inf if unfiltered else cut - work.tie if loses_ties else cut + work.tie
+        work.chosen[count] = feature
+        count += tree.floors[index, feature] < reach or feature == forced
+    work.pick_below = math.inf if unfiltered else cut
+    work.own_feature = holder if exact and defended else forced
+    if count:
+        node.covers_from = 0
+        if node.size > NETWORK_LIMIT and not exact:
+            _solve_large(tree, index, count, bar, defended)
+        else:
+            _solve(tree, index, 0, count)
+    winner = _winner(tree, index, bar if exact else cut, holder if exact else NONE)
+    return KEEP if winner == NONE and defended else winner

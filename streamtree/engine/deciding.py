@@ -1,0 +1,156 @@
+"""Deciding what a node whose bound is exceeded should be, doing the cheapest things first."""
+
+from __future__ import annotations
+
+from streamtree.engine.bound import can_stay, entry_gain
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.contest import KEEP, contest
+from streamtree.engine.costs import (
+    gain_divisor,
+    may_split,
+    one_bit,
+    required_gain,
+    slack,
+    standing,
+    test_cost,
+    tie_margin,
+    widest_split,
+)
+from streamtree.engine.floors import (
+    RESERVE,
+    add_new_rows,
+    draw_features,
+    look_ahead,
+    pay_debt,
+    set_limit,
+)
+from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
+from streamtree.engine.lowering import least, most
+from streamtree.engine.nodes import collect_rows, rows_agree
+from streamtree.engine.probing import PROBE_COST, probe
+
+# After leaving out its oldest rows, a node passes with this much of its slack used. Its records
+# come and go at one rate, so its test's cost hardly moves.
+STEADY_SLACK = 0.92
+
+
+@inlined
+def _is_defended(tree: Tree, index: int) -> bool:
+    """Return whether the node has a test that may stay if no rival beats it."""
+    store, node = tree.store, tree.nodes[index]
+    if node.kind == LEAF or not can_stay(tree, index):
+        return False
+    if store.multiway and store.criterion == CHI_SQUARE:
+        return False  # p-values of different degrees of freedom have no bound
+    gain = node.cost - test_cost(tree, index)
+    return gain >= required_gain(store, node) - slack(store, node) - tree.work.tie
+
+
+@inlined
+def _set_penalty(tree: Tree, index: int, penalty: float) -> None:
+    node = tree.nodes[index]
+    node.debt += most(node.penalty - penalty, 0.0) * widest_split(tree.store, node)
+    node.penalty = tree.work.penalty = penalty
+
+
+@kernel
+def _floors_suffice(tree: Tree, index: int, bar: float, defended: bool) -> bool:
+    """Raise the floors without scoring any feature on all rows. Return whether that is enough."""
+    store, node, tie = tree.store, tree.nodes[index], tree.work.tie
+    allowed, share = slack(store, node), store.tuning[4]
+    may_wait = defended or (node.kind == LEAF and node.patience > 0)
+    looks_ahead = node.expired and may_wait and allowed > 0
+    if looks_ahead:
+        node.reserve = least(1.25 * node.reserve, RESERVE) if node.reserve else RESERVE
+        look_ahead(tree, index)
+        share = STEADY_SLACK
+    else:
+        add_new_rows(tree, index)
+    node.expired = False
+    set_limit(tree, index)
+    if not defended:
+        bar = node.cost - required_gain(store, node)
+    if may_wait and bar + tie <= node.limit + share * allowed:
+        return True
+    if looks_ahead:
+        node.reserve = most(node.reserve / 2, 0.01)
+    return False
+
+
+@kernel
+def _is_uniform(tree: Tree, index: int) -> bool:
+    rows = tree.work.rows
+    for at in range(1, tree.nodes[index].size):  # noqa: SIM110 (numba has no generators here)
+        if not rows_agree(tree, rows[0], rows[at]):
+            return False
+    return True
+
+
+@kernel
+def _raise_ratio(tree: Tree, index: int, winner: int) -> int:
+    """Find the test with the highest gain ratio, by Dinkelbach's iteration from `winner`."""
+    node, work = tree.nodes[index], tree.work
+    while node.cost - work.tests[winner].cost > slack(tree.store, node) / 2 + work.tie:
+        test = work.tests[winner]
+        _set_penalty(tree, index, node.penalty + (node.cost - test.cost) / test.split_cost)
+        winner = contest(tree, index, node.cost + work.tie, NONE, winner)
+    return winner
+
+
+@kernel
+def _wait_or_probe(tree: Tree, index: int) -> int:
+    """Set when a leaf with no good test looks again. Return a test found by probing, or NONE."""
+    store, node = tree.store, tree.nodes[index]
+    if store.tolerance == 0 or store.min_gain == 0:
+        return NONE
+    node.patience = int(node.size * store.tuning[5] + store.tuning[6])
+    large = node.cost >= PROBE_COST * one_bit(store, node) and node.probe_in <= 0
+    if not large or store.bagging or required_gain(store, node) > slack(store, node):
+        return NONE
+    node.probe_in = node.size
+    return probe(tree, index)
+
+
+@kernel
+def decide(tree: Tree, index: int) -> int:
+    """Return KEEP, NONE for a leaf, or the feature whose test in `work.tests` the node should take.
+
+    Unless the answer is KEEP, the node's rows are in `work.rows`, and `set_limit` must follow.
+    """
+    store, work, node = tree.store, tree.work, tree.nodes[index]
+    work.tie, work.penalty = tie_margin(store, node), 0.0
+    defended = _is_defended(tree, index)
+    cost = test_cost(tree, index) if defended else 0.0
+    if store.criterion == GAIN_RATIO:
+        ratio = (node.cost - cost) / gain_divisor(tree, index) if defended else 0.0
+        _set_penalty(tree, index, most(ratio, 0.0))
+    pay_debt(tree, index)
+    bar = standing(tree, index, cost) if defended else node.cost - entry_gain(store, node)
+    if node.kind != LEAF and not defended:
+        tree.floors[index, node.feature] = 0.0
+    if node.scored and may_split(store, node) and _floors_suffice(tree, index, bar, defended):
+        return KEEP
+    collect_rows(tree, index, 0)
+    node.uniform = not defended and may_split(store, node) and _is_uniform(tree, index)
+    if node.uniform or not may_split(store, node):
+        node.scored = False
+        return NONE
+    if store.bagging and (not node.scored or not defended):
+        draw_features(tree, index)
+        if defended:
+            tree.floors[index, node.feature] = 0.0
+    node.scored, node.covers_to = True, node.newest + 1
+    winner = contest(tree, index, bar, node.feature if defended else NONE, NONE)
+    if winner == KEEP:
+        set_limit(tree, index)
+        return KEEP
+    if winner == NONE:
+        return _wait_or_probe(tree, index)
+    if store.criterion == GAIN_RATIO:
+        winner = _raise_ratio(tree, index, winner)
+    if store.tolerance == 0:
+        # The floor of a node's own feature leaves out its test, which the old one now rejoins.
+        if defended:
+            tree.floors[index, node.feature] = least(tree.floors[index, node.feature], cost)
+        tree.floors[index, winner] = work.tests[winner].runner_up
+    return winner

@@ -1,0 +1,129 @@
+"""Reading a record straight from its dict, through CPython's stable API.
+
+In Python, looking up, checking and packing ten values takes about as long as learning them. This
+reads only plain dicts of known names and built-in types. `Vocabulary` turns any other record into
+such a dict, or refuses it.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.layout import NONE, UNSEEN, Model
+from streamtree.engine.lowering import BYTES, INT, call_c
+
+# Every object's header ends with the address of its type.
+_TYPE_OFFSET = object.__basicsize__ - 8
+
+
+@intrinsic
+def _type_of(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        field = builder.add(args[0], INT(_TYPE_OFFSET))
+        return builder.load(builder.inttoptr(field, INT.as_pointer()))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def _next_item(typing_context: Any, mapping: Any, position: Any) -> Any:
+    """Return the next position, key and value of a dict. The key is 0 after the last item."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        slots = [cgutils.alloca_once_value(builder, start) for start in (args[1], INT(0), INT(0))]
+        objects = [builder.bitcast(slot, BYTES.as_pointer()) for slot in slots[1:]]
+        owner = builder.inttoptr(args[0], BYTES)
+        call_c(builder, "PyDict_Next", ir.IntType(32), owner, slots[0], *objects)
+        return context.make_tuple(builder, call.return_type, [builder.load(at) for at in slots])
+
+    return types.UniTuple(types.int64, 3)(types.int64, types.int64), generate
+
+
+@intrinsic
+def _item(typing_context: Any, mapping: Any, key: Any) -> Any:
+    """Return the address of a dict's value, or 0. This never raises."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        objects = [builder.inttoptr(address, BYTES) for address in args]
+        return builder.ptrtoint(call_c(builder, "PyDict_GetItem", BYTES, *objects), INT)
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic
+def _real(typing_context: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        number = builder.inttoptr(args[0], BYTES)
+        return call_c(builder, "PyFloat_AsDouble", ir.DoubleType(), number)
+
+    return types.float64(types.int64), generate
+
+
+@intrinsic
+def _whole(typing_context: Any, number: Any) -> Any:
+    """Return an int's value, and whether it overflowed."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        overflow = cgutils.alloca_once(builder, ir.IntType(32))
+        number = builder.inttoptr(args[0], BYTES)
+        value = call_c(builder, "PyLong_AsLongLongAndOverflow", INT, number, overflow)
+        overflowed = builder.sext(builder.load(overflow), INT)
+        return context.make_tuple(builder, call.return_type, [value, overflowed])
+
+    return types.UniTuple(types.int64, 2)(types.int64), generate
+
+
+@inlined
+def _feature_number(model: Model, place: int, name: int) -> int:
+    known_place = place < model.last_order.length
+    if known_place and model.store.features[model.last_order[place]].name == name:
+        return model.last_order[place]
+    found = _item(model.feature_numbers, name)
+    number = _whole(found)[0] if found else NONE
+    if known_place and found:
+        model.last_order[place] = number
+    return number
+
+
+@kernel
+def read_dict(model: Model, record: int, predicting: bool) -> bool:
+    """Fill `model.record`, or return False. A prediction passes over new names and values."""
+    python, values = model.python, model.record
+    if _type_of(record) != python.dict_type:
+        return False
+    for number in range(values.length):
+        values[number] = math.nan
+    position, name, value = _next_item(record, 0)
+    place = 0
+    while name:
+        kind, number = _type_of(value), _feature_number(model, place, name)
+        is_float = kind == python.float_type or kind == python.numpy_float_type
+        if value == python.none or (is_float and math.isnan(_real(value))):
+            pass
+        elif number == NONE:
+            if not predicting:
+                return False
+        elif model.store.features[number].nominal:
+            code = _item(model.store.features[number].codes, value)
+            is_plain = (
+                kind == python.str_type or kind == python.bool_type or kind == python.int_type
+            )
+            if not (is_plain or is_float) or not (code or predicting):
+                return False
+            values[number] = _whole(code)[0] if code else UNSEEN
+        elif is_float:
+            values[number] = _real(value)
+        elif kind == python.int_type and not _whole(value)[1]:
+            values[number] = _whole(value)[0]
+        else:
+            return False
+        position, name, value = _next_item(record, position)
+        place += 1
+    return True

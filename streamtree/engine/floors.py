@@ -1,0 +1,174 @@
+"""Keeping each feature's floor, a cost that none of its tests can beat, as high as is cheap.
+
+Cost is superadditive, so the lowest costs on disjoint sets of a node's rows add up to a floor.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.costs import slack, tie_margin
+from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
+from streamtree.engine.lowering import least, most, part
+from streamtree.engine.nodes import collect_rows, differs, scramble
+from streamtree.engine.scoring import load_sample, score_sample
+from streamtree.engine.sorting import sort_rows
+
+# Rows scored at once for a floor. More would sort slower; each chunk costs the floor about 5 bits.
+CHUNK = 1024
+# The slack, in records' worth of cost, from which a node can afford the 5 bits that a core costs.
+CORE_SIZE = 600
+# The most of its slack that a node spends on leaving its oldest rows out of the floors.
+RESERVE = 0.7
+# Cores are single precision, and must round down.
+_ROUND_DOWN = 1 - 1e-6
+
+
+@inlined
+def choose_all(tree: Tree, index: int) -> int:
+    """List in `work.chosen` the features that a node may test, and return their number."""
+    count = 0
+    for feature in range(tree.nodes[index].n_features):
+        tree.work.chosen[count] = feature
+        count += tree.floors[index, feature] < math.inf
+    return count
+
+
+@kernel
+def score_chunks(tree: Tree, index: int, start: int, stop: int, n_chosen: int) -> None:
+    """Set each chosen feature's `floor` in `work.tests` for `work.rows[start:stop]`.
+
+    Chunks interleave, so that each is a fair sample. More than one chunk of rows must be in order:
+    the order they are collected in depends on which nodes have been read.
+    """
+    work = tree.work
+    chosen = part(work.chosen, 0, n_chosen)
+    for at in range(n_chosen):
+        work.tests[chosen[at]].floor = 0.0
+    work.pick_below, work.own_feature = -math.inf, NONE
+    n_chunks = (stop - start + CHUNK - 1) // CHUNK
+    for first in range(start, start + n_chunks):
+        load_sample(tree, index, part(work.rows, first, stop - first), n_chunks)
+        score_sample(tree, chosen)
+        for at in range(n_chosen):
+            work.tests[chosen[at]].floor += work.tests[chosen[at]].cost
+
+
+@kernel
+def pay_debt(tree: Tree, index: int) -> None:
+    node = tree.nodes[index]
+    for feature in range(node.n_features):
+        floor = tree.floors[index, feature]
+        if not node.scored or floor < math.inf:
+            tree.floors[index, feature] = most(floor - node.debt, 0.0) if node.scored else 0.0
+    node.debt = 0.0
+
+
+@kernel
+def add_new_rows(tree: Tree, index: int) -> None:
+    """Raise the floors by the rows that came since they were set."""
+    node, work = tree.nodes[index], tree.work
+    count = collect_rows(tree, index, node.covers_to)
+    if count > CHUNK:
+        sort_rows(work, count)
+    if count > tree.store.tuning[2]:
+        n_chosen = choose_all(tree, index)
+        score_chunks(tree, index, 0, count, n_chosen)
+        for at in range(n_chosen):
+            feature = work.chosen[at]
+            tree.floors[index, feature] += work.tests[feature].floor
+            if node.core_from != NONE:
+                core = tree.cores[index, feature] + work.tests[feature].floor
+                tree.cores[index, feature] = core * _ROUND_DOWN
+        node.covers_to = node.newest + 1
+
+
+@kernel
+def look_ahead(tree: Tree, index: int) -> None:
+    """Set the floors without the node's oldest rows, so that the window drops those for free.
+
+    A large node keeps a core, which leaves out a fifth. Until that fifth is gone, only what remains
+    of it is scored again:
+
+        oldest | left out | scored each time |            core            | newest
+    """
+    store, node, work = tree.store, tree.nodes[index], tree.work
+    if node.core_from != NONE:
+        add_new_rows(tree, index)
+    size = collect_rows(tree, index, 0)
+    sort_rows(work, size)
+    affordable = size * slack(store, node) / node.cost
+    kept = size - most(1, least(int(node.reserve * affordable), size // 2))
+    n_chosen, in_core = choose_all(tree, index), 0
+    steady = store.criterion != GAIN_RATIO and store.criterion != CHI_SQUARE
+    if steady and size >= CORE_SIZE and kept > size * 0.9:
+        if node.core_from == NONE or work.rows[kept - 1] > node.core_from:
+            node.core_from = work.rows[size * 4 // 5 - 1]
+            score_chunks(tree, index, 0, size * 4 // 5, n_chosen)
+            for at in range(n_chosen):
+                feature = work.chosen[at]
+                tree.cores[index, feature] = work.tests[feature].floor * _ROUND_DOWN
+        while in_core < kept and work.rows[in_core] >= node.core_from:
+            in_core += 1
+    score_chunks(tree, index, in_core, kept, n_chosen)
+    for at in range(n_chosen):
+        feature = work.chosen[at]
+        core = tree.cores[index, feature] if in_core else 0.0
+        tree.floors[index, feature] = core + work.tests[feature].floor
+    node.covers_from, node.covers_to = work.rows[kept - 1], node.newest + 1
+
+
+@kernel
+def set_limit(tree: Tree, index: int) -> None:
+    """Set the lowest floor. A rival that would lose a tie with the node's test may equal it."""
+    store, node = tree.store, tree.nodes[index]
+    own_rank = store.n_features if node.kind == LEAF else store.features[node.feature].rank
+    limit, lenience = node.cost, 2 * tie_margin(store, node)
+    for feature in range(node.n_features):
+        loses_ties = store.features[feature].rank > own_rank
+        limit = least(limit, tree.floors[index, feature] + lenience * loses_ties)
+    node.limit = -math.inf if store.multiway and store.criterion == CHI_SQUARE else limit
+
+
+@inlined
+def _draw_size(tree: Tree, n_features: int) -> int:
+    return most(1, int(tree.store.tuning[7] * math.sqrt(n_features) + 0.5))
+
+
+@kernel
+def draw_features(tree: Tree, index: int) -> None:
+    """Give a forest leaf new random features, from those that vary in its `work.rows`."""
+    node, values = tree.nodes[index], tree.store.values
+    pool, rows = tree.work.chosen, tree.work.rows
+    for feature in range(node.n_features):
+        pool[feature], tree.floors[index, feature] = feature, math.inf
+    wanted, remaining = _draw_size(tree, node.n_features), node.n_features
+    while wanted and remaining:
+        node.seed = scramble(node.seed)
+        place = node.seed % remaining
+        remaining -= 1
+        feature, pool[place] = pool[place], pool[remaining]
+        for at in range(1, node.size):
+            if differs(values[rows[at], feature], values[rows[0], feature]):
+                tree.floors[index, feature] = 0.0
+                wanted -= 1
+                break
+    node.core_from = NONE
+
+
+@kernel
+def admit_new_features(tree: Tree, index: int) -> None:
+    """Give floors to the features that appeared since the node was last reviewed.
+
+    The rows scored so far all lack them, so on those rows they do no better than any other.
+    """
+    store, node = tree.store, tree.nodes[index]
+    floor = 0.0
+    if node.scored and node.n_features and not store.bagging:
+        floor = tree.floors[index, 0 if node.kind == LEAF else node.feature]
+    for feature in range(node.n_features, tree.n_features):
+        chance = scramble(node.seed + feature) % tree.n_features
+        drawn = not store.bagging or chance < _draw_size(tree, tree.n_features)
+        tree.floors[index, feature] = floor if drawn else math.inf
+    node.n_features, node.core_from = tree.n_features, NONE

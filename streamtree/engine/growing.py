@@ -1,0 +1,151 @@
+"""Giving a node a new test, or none, by dealing its rows afresh; and settling fresh nodes."""
+
+from __future__ import annotations
+
+from streamtree.engine.bound import holds
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.deciding import decide
+from streamtree.engine.floors import set_limit
+from streamtree.engine.layout import LEAF, MULTIWAY, NONE, Node, Test, Tree
+from streamtree.engine.lowering import resized
+from streamtree.engine.nodes import (
+    RECENT_ROWS,
+    collect_rows,
+    count_row,
+    free_descendants,
+    new_node,
+    recount_recent,
+    update_cost,
+)
+from streamtree.engine.routing import branch_of, measure
+from streamtree.engine.sorting import sort_rows
+
+
+@inlined
+def set_test(node: Node, feature: int, kind: int, value: float, missing_side: int) -> None:
+    node.feature, node.kind, node.value, node.missing_side = feature, kind, value, missing_side
+
+
+@inlined
+def take_test(node: Node, feature: int, test: Test) -> None:
+    set_test(node, feature, test.kind, test.value, test.missing_side)
+
+
+@kernel
+def _open_slots(tree: Tree, index: int) -> None:
+    work, node = tree.work, tree.nodes[index]
+    needed = 3 + (tree.store.features[node.feature].n_codes if node.kind == MULTIWAY else 0)
+    if work.slots.length < needed:
+        work.slots = resized(work.slots, 2 * needed)
+        for slot in range(work.slots.length):
+            work.slots[slot] = NONE
+
+
+@inlined
+def child_for(tree: Tree, index: int, branch: int) -> int:
+    """Return the child on a branch, between `start_children` and `finish_children`."""
+    if tree.work.slots[branch + 1] == NONE:
+        tree.work.slots[branch + 1] = new_node(tree, index, branch)
+    return tree.work.slots[branch + 1]
+
+
+@inlined
+def start_children(tree: Tree, index: int) -> None:
+    _open_slots(tree, index)
+    tree.nodes[index].child = NONE
+
+
+@kernel
+def finish_children(tree: Tree, index: int) -> None:
+    child = tree.nodes[index].child
+    while child != NONE:
+        tree.work.slots[tree.nodes[child].branch + 1] = NONE
+        update_cost(tree, child)
+        child = tree.nodes[child].sibling
+
+
+@kernel
+def deal_rows(tree: Tree, index: int) -> None:
+    """Replace a node's subtree by fresh children of its test. Its rows are in `work.rows`."""
+    work, values, links = tree.work, tree.store.values, tree.links
+    size, feature = tree.nodes[index].size, tree.nodes[index].feature
+    sort_rows(work, size)
+    measure(tree, index)
+    free_descendants(tree, index)
+    start_children(tree, index)
+    for at in range(size - 1, -1, -1):
+        row = work.rows[at]
+        child = child_for(tree, index, branch_of(tree.nodes[index], values[row, feature]))
+        links[row].older = tree.nodes[child].newest
+        count_row(tree, child, row, 1)
+    finish_children(tree, index)
+    tree.counters.count_additions += size
+
+
+@kernel
+def collapse(tree: Tree, index: int) -> None:
+    """Make an inner node a leaf. Its rows are in `work.rows`."""
+    node, rows = tree.nodes[index], tree.work.rows
+    free_descendants(tree, index)
+    set_test(node, 0, LEAF, 0.0, 0)
+    node.low, node.high, node.unmeasured, node.newest = 0.0, 0.0, False, NONE
+    if node.size:
+        sort_rows(tree.work, node.size)
+    for at in range(node.size - 1, -1, -1):
+        tree.links[rows[at]].older, node.newest = node.newest, rows[at]
+
+
+@kernel
+def settle(tree: Tree, index: int) -> None:
+    """Let a fresh node choose its test.
+
+    This reads only the node and its rows, and no row enters or leaves a fresh node. So the result
+    is the same whether a prediction asks for it early or a record does so late.
+    """
+    node = tree.nodes[index]
+    node.fresh = False
+    row, count = node.newest, 0
+    if tree.store.smoothing:
+        if tree.work.rows.length < RECENT_ROWS:
+            tree.work.rows = resized(tree.work.rows, RECENT_ROWS)
+        while count < node.size and count < RECENT_ROWS:
+            tree.work.rows[count], row = row, tree.links[row].older
+            count += 1
+        recount_recent(tree, index, count)
+    if holds(tree, index):
+        return
+    winner = decide(tree, index)
+    if winner >= 0:
+        take_test(node, winner, tree.work.tests[winner])
+        deal_rows(tree, index)
+    if tree.nodes[index].scored:
+        set_limit(tree, index)
+
+
+@kernel
+def settle_all(tree: Tree) -> None:
+
+    index = 0
+    while index != NONE:
+        if tree.nodes[index].fresh:
+            settle(tree, index)
+        index = next_in_preorder(tree, index, True)
+
+
+@inlined
+def next_in_preorder(tree: Tree, index: int, descend: bool) -> int:
+    nodes = tree.nodes
+    if descend and nodes[index].child != NONE:
+        return nodes[index].child
+    while index != 0 and nodes[index].sibling == NONE:
+        index = nodes[index].parent
+    return nodes[index].sibling if index else NONE
+
+
+@inlined
+def gather_rows(tree: Tree, index: int) -> int:
+    """Put all a node's rows in `work.rows`, newest first."""
+    size = collect_rows(tree, index, 0)
+    if size:
+        sort_rows(tree.work, size)
+    return size

@@ -1,0 +1,233 @@
+"""The engine as Python holds it: its memory, and the calls into the kernels."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamtree.engine import operations
+from streamtree.engine.costs import xlogx_table
+from streamtree.engine.lanes import LANES
+from streamtree.engine.layout import NONE, SQUARED_ERROR, Feature, Model, Node, Tree
+from streamtree.engine.memory import Span
+from streamtree.engine.predicting import EXPERTS, STRENGTHS
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+UNLIMITED = 2**62
+_shared_xlogx = functools.cache(xlogx_table)
+TUNING = np.array([0.5, 6.0, 0, 0.5, 0.6, 0.25, 0.0, 1.5, 3.0])
+# Records times trees in a batch, from which threads repay their start.
+_THREADED_WORK = 2000
+# Scratch spans by the size they need, in features or classes, and those that grow with a node.
+_BY_FEATURE = ("chosen", "batched", "tests", "cell_starts")
+_BY_CLASS = (
+    *("classes", "totals", "sums", "factors"),
+    *("missing_totals", "missing_sums", "left_totals", "left_sums"),
+)
+_BY_ROW = ("rows", "sample", "labels", "weights", "amounts", "columns", "keys", "costs", "order")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The engine's settings. `layout.Store` explains them."""
+
+    criterion: int
+    multiway: bool = False
+    smoothing: bool = False
+    frozen: bool = False
+    bagging: bool = False
+    tolerance: float = 0.0
+    min_gain: float = 0.0
+    max_depth: int = UNLIMITED
+    min_weight: int = 2
+    window: int = UNLIMITED
+    budget: int = UNLIMITED
+    n_trees: int = 1
+
+
+def widen(span: Span[Any], rows: int, used: int, width: int, filling: float) -> None:
+    """Give a table more columns in place, keeping its first `used` rows."""
+    old_width = span.width
+    span.resize(rows * width)
+    flat = span.view()
+    # From the last block to the first, so that no row is overwritten before it has moved.
+    for start in reversed(range(0, used, 4096)):
+        stop = min(start + 4096, used)
+        old = flat[start * old_width : stop * old_width].reshape(stop - start, old_width).copy()
+        block = flat[start * width : stop * width].reshape(-1, width)
+        block[:, :old_width], block[:, old_width:] = old, filling
+    span.width = width
+
+
+class Engine:
+    """One store of records, and the trees over it."""
+
+    def __init__(self, rules: Rules, seed: int = 0) -> None:
+        self.model = Model()
+        self.store = self.model.store
+        self.trees: list[Tree] = []
+        self.rules, self.address = rules, ctypes.addressof(self.model)
+        self.operate, self._operate_unlocked = operations.load_engine()
+        for name, value in vars(rules).items():
+            setattr(self.store, name, value)
+        self.store.xlogx.borrow(_shared_xlogx())
+        self.store.tuning.borrow(TUNING)
+        self.store.strengths.assign(np.array(STRENGTHS))
+        python = self.model.python
+        python.dict_type, python.int_type, python.bool_type = id(dict), id(int), id(bool)
+        python.float_type, python.numpy_float_type = id(float), id(np.float64)
+        python.str_type, python.none = id(str), id(None)
+        self.model.trees.assign(np.zeros(rules.n_trees, self.model.trees.dtype))
+        for number in range(rules.n_trees):
+            tree = Tree.from_address(self.model.trees.address + number * ctypes.sizeof(Tree))
+            tree.point("store", self.store)
+            tree.number, tree.seed = number, (seed + number * 0x9E3779B97F4A7C15) % UNLIMITED
+            tree.scores.assign(np.zeros(EXPERTS))
+            tree.mix.assign(np.full(EXPERTS, 1 / EXPERTS))
+            tree.work.lane_sizes.resize(LANES)
+            self.trees.append(tree)
+            self.plant(tree)
+        self.reserve_features(1)
+        self.reserve_classes(2)
+        if rules.criterion == SQUARED_ERROR:
+            self.set_classes([0])
+
+    def __del__(self) -> None:
+        model, store = self.model, self.store
+        for number in range(store.n_features):
+            for span in self.feature(number).spans():
+                span.free()
+        store.xlogx.address = store.tuning.address = None
+        for owner in (*(tree.work for tree in self.trees), *self.trees, store, model):
+            for span in owner.spans():
+                span.free()
+
+    def __sizeof__(self) -> int:
+        owners = (*(tree.work for tree in self.trees), *self.trees, self.store, self.model)
+        size = sum(span.length * span.dtype.itemsize for each in owners for span in each.spans())
+        return size - _shared_xlogx().nbytes
+
+    def call(self, operation: int) -> None:
+        self.operate(self.address, operation, 0, 0.0, 0)
+
+    def plant(self, tree: Tree) -> None:
+        """Cut a tree back to an empty root."""
+        tree.nodes.assign(np.zeros(1, tree.nodes.dtype))
+        tree.n_nodes, tree.free = 1, NONE
+        root = self.root(tree)
+        root.parent = root.child = root.sibling = root.newest = root.core_from = NONE
+        root.n_features, root.seed = tree.n_features, (tree.seed + tree.learned) % UNLIMITED
+        for table in (tree.counts, tree.recent, tree.floors, tree.cores):
+            table.assign(np.zeros((1, table.width)))
+
+    @staticmethod
+    def root(tree: Tree) -> Node:
+        return Node.from_address(tree.nodes.address)
+
+    def feature(self, number: int) -> Feature:
+        """Return a feature's struct, valid until the next feature is added."""
+        return Feature.from_address(self.store.features.address + number * ctypes.sizeof(Feature))
+
+    def reserve_features(self, count: int) -> None:
+        store, model = self.store, self.model
+        if count <= store.values.width:
+            return
+        width = max(count, store.values.width * 9 // 8)
+        widen(store.values, store.weights.length, store.end, width, np.nan)
+        features = np.zeros(width, store.features.dtype)
+        features[: store.features.length] = store.features.view()
+        store.features.assign(features)
+        for span in (model.record, model.predicted, model.last_order):
+            span.assign(np.zeros(width))
+        model.answered = False
+        for tree in self.trees:
+            for table in (tree.floors, tree.cores):
+                widen(table, tree.nodes.length, tree.n_nodes, width, 0)
+            for name in (*_BY_FEATURE, "record"):
+                getattr(tree.work, name).resize(width)
+
+    def reserve_classes(self, count: int) -> None:
+        if count <= self.model.answer.length:
+            return
+        width = max(count, self.model.answer.length * 5 // 4)
+        self.model.answers.assign(np.zeros((len(self.trees), width)))
+        self.model.answer.assign(np.zeros(width))
+        for tree in self.trees:
+            widen(tree.counts, tree.nodes.length, tree.n_nodes, width, 0)
+            widen(tree.recent, tree.nodes.length, tree.n_nodes, 2 * width, 0)
+            tree.work.local_class.assign(np.full(width, NONE))
+            tree.work.votes.resize(width * EXPERTS)
+            for name in _BY_CLASS:
+                getattr(tree.work, name).resize(width)
+
+    def set_classes(self, ranks: list[int]) -> None:
+        self.reserve_classes(len(ranks))
+        self.store.class_ranks.assign(np.array(ranks))
+        self.store.n_classes, self.model.answered = len(ranks), False
+        self.answer = self.model.answer.view()[: len(ranks)]
+
+    def resize_rows(self, capacity: int) -> None:
+        store = self.store
+        if capacity >= 2**31:
+            raise MemoryError("a model holds fewer than 2**31 records; set a window")
+        store.values.resize(capacity * store.values.width)
+        store.labels.resize(capacity)
+        if store.criterion == SQUARED_ERROR:
+            store.targets.resize(capacity)
+        for tree in self.trees:
+            tree.links.resize(capacity)
+        store.weights.resize(capacity)
+
+    def release_scratch(self) -> None:
+        """Free the scratch memory that scoring a very large node took."""
+        for tree in self.trees:
+            if tree.work.sample.length > operations.SCRATCH_ROWS:
+                for name in _BY_ROW:
+                    getattr(tree.work, name).free()
+
+    def load_batch(self, **arrays: NDArray[Any]) -> None:
+        """Set the spans of `layout.Batch`. The caller keeps the arrays alive."""
+        for name, array in arrays.items():
+            getattr(self.model.batch, name).borrow(array)
+
+    def run_batch(self, start: int, stop: int) -> None:
+        """Predict and learn some records of the batch. The store must have room for them."""
+        self.model.batch.start, self.model.batch.stop = start, stop
+        n_trees = len(self.trees)
+        if n_trees == 1 or (stop - start) * n_trees < _THREADED_WORK:
+            self.call(operations.RUN)
+            return
+
+        def run_tree(number: int) -> int:
+            return self._operate_unlocked(self.address, operations.RUN_TREE, 0, 0.0, number)
+
+        # Leaving the block waits for every tree, even after Ctrl-C, so they stay in step.
+        with ThreadPoolExecutor(min(n_trees, os.cpu_count() or 1)) as pool:
+            self.call(operations.ADMIT)
+            runs = [pool.submit(run_tree, number) for number in range(n_trees)]
+        if any(run.result() != operations.DONE for run in runs):
+            raise MemoryError("a tree cannot grow")
+        self.call(operations.COMBINE)
+
+    def keep_newest(self, count: int) -> int:
+        """Drop all but the newest records, and start the trees over. Return how many went."""
+        first, store = self.trees[0], self.store
+        dropped = first.held - count
+        if dropped <= 0:
+            return 0
+        held = np.flatnonzero(store.weights.view()[first.oldest : store.end])
+        oldest = first.oldest + int(held[dropped])
+        for tree in self.trees:
+            tree.oldest, tree.held = oldest, count
+            self.plant(tree)
+            self.root(tree).fresh = True
+        self.call(operations.REFILL)
+        return dropped

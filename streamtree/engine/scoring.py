@@ -1,0 +1,214 @@
+"""Scoring features on a sample of a node's rows: sorting numbers, and tallying nominal values."""
+
+from __future__ import annotations
+
+import math
+
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.costs import class_factor, xlogx
+from streamtree.engine.lanes import LANES
+from streamtree.engine.layout import GINI, NONE, SQUARED_ERROR, Tree
+from streamtree.engine.lowering import least, most, part, resized, select
+from streamtree.engine.memory import Span, f64, i32
+from streamtree.engine.sorting import (
+    NETWORK_LIMIT,
+    bit_length,
+    clear_lanes,
+    read_order,
+    reserve_keys,
+    sort_column,
+    sort_key,
+    sort_lanes,
+)
+from streamtree.engine.sweeps import score_entries
+
+# A nominal feature is tallied in a table of values by classes if that has at most this many cells
+# per sampled row, and `MAX_CELLS` in all. Otherwise sorting its codes is less work.
+CELLS_PER_ROW = 3
+MAX_CELLS = 8192
+
+
+@kernel
+def _reserve(tree: Tree, size: int) -> None:
+    work = tree.work
+    if work.sample.length >= size:
+        return
+    work.sample = resized(work.sample, size)
+    work.labels = resized(work.labels, size)
+    work.weights = resized(work.weights, size)
+    if tree.store.criterion >= GINI:
+        work.amounts = resized(work.amounts, size)
+    entries = most(size, least(CELLS_PER_ROW * size, MAX_CELLS)) + 1
+    work.order = resized(work.order, entries)
+    work.costs = resized(work.costs, 2 * entries)
+    work.columns = resized(work.columns, most(entries, LANES * (least(size, NETWORK_LIMIT) + 1)))
+    work.cell_labels = resized(work.cell_labels, least(entries, MAX_CELLS))
+
+
+@kernel
+def _price_sample(tree: Tree, index: int) -> None:
+    """Set the sample's cost with no split, and what the sweeps need for a sum of squares."""
+    store, work, node = tree.store, tree.work, tree.nodes[index]
+    if store.criterion < GINI:
+        work.cost = xlogx(store.xlogx, work.weight)
+        for label in range(work.n_classes):
+            work.cost -= xlogx(store.xlogx, work.totals[label])
+        return
+    for label in range(work.n_classes):
+        work.factors[label] = class_factor(tree, index, work.classes[label])
+        work.sums[label] = 0.0
+    base = 0.0
+    for at in range(work.size):
+        # Centring keeps the sums small when targets have a large offset.
+        unit = 1.0
+        if store.criterion == SQUARED_ERROR:
+            unit = store.targets[work.sample[at]] - node.mean - node.mean_error
+        work.amounts[at] = unit * work.weights[at]
+        work.sums[work.labels[at]] += work.amounts[at]
+        base += work.factors[work.labels[at]] * work.amounts[at] * unit
+    work.base = work.cost = base
+    for label in range(work.n_classes):
+        work.cost -= work.factors[label] * work.sums[label] * work.sums[label] / work.weight
+
+
+@kernel
+def load_sample(tree: Tree, index: int, rows: Span[i32], step: int) -> None:
+    """Make every `step`-th of `rows`, which node `index` holds, the sample."""
+    store, work = tree.store, tree.work
+    size = (rows.length + step - 1) // step
+    _reserve(tree, size)
+    reserve_keys(work, size)
+    sample, labels, weights, totals = work.sample, work.labels, work.weights, work.totals
+    local_class, links, row_labels = work.local_class, tree.links, store.labels
+    n_classes, weight = 0, 0
+    for at in range(size):
+        row = rows[at * step]
+        label = row_labels[row]
+        if local_class[label] == NONE:
+            local_class[label], work.classes[n_classes], totals[n_classes] = n_classes, label, 0
+            n_classes += 1
+        sample[at], labels[at], weights[at] = row, local_class[label], links[row].weight
+        totals[local_class[label]] += weights[at]
+        weight += weights[at]
+    for label in range(n_classes):
+        local_class[work.classes[label]] = NONE
+    work.size, work.weight, work.n_classes = size, weight, n_classes
+    _price_sample(tree, index)
+
+
+@inlined
+def _score_column(tree: Tree, feature: int, column: Span[f64], count: int) -> None:
+    work, entries = tree.work, tree.work.entries
+    column[work.size], work.order[count] = math.nan, work.size
+    entries.count, entries.order, entries.values = count, work.order, column
+    entries.labels, entries.weights, entries.amounts = work.labels, work.weights, work.amounts
+    score_entries(tree, feature, count < work.size)
+
+
+@kernel
+def _score_in_lanes(tree: Tree, features: Span[i32]) -> None:
+    """Sort and score up to `LANES` features together."""
+    work, values = tree.work, tree.store.values
+    size, sample, keys = work.size, work.sample, work.keys
+    mask, longest = (1 << bit_length(size)) - 1, 0
+    clear_lanes(keys, size)
+    for lane in range(features.length):
+        feature, column, count = features[lane], part(work.columns, lane * (size + 1), size), 0
+        for at in range(size):
+            value = values[sample[at], feature]
+            column[at] = value
+            keys[count * LANES + lane] = sort_key(value, at, mask)
+            count += value == value
+        keys[count * LANES + lane] = math.inf
+        work.lane_sizes[lane] = count
+        longest = most(longest, count)
+    sort_lanes(keys, longest)
+    for lane in range(features.length):
+        column, count = part(work.columns, lane * (size + 1), size + 1), work.lane_sizes[lane]
+        read_order(part(keys, lane, count * LANES), LANES, mask, column, work.order, count)
+        _score_column(tree, features[lane], column, count)
+
+
+@kernel
+def order_by(tree: Tree, feature: int) -> int:
+    """Fill `work.columns` and `work.order` for one feature. Return how many values it has."""
+    work, values = tree.work, tree.store.values
+    sample, column = work.sample, work.columns
+    for at in range(work.size):
+        column[at] = values[sample[at], feature]
+    return sort_column(work, column, work.size)
+
+
+@kernel
+def _tally(tree: Tree, features: Span[i32]) -> None:
+    """Fill each feature's table of cells: a row of classes for each code, and one for missing."""
+    work, store = tree.work, tree.store
+    starts, n_classes, n_cells = work.cell_starts, work.n_classes, 0
+    for at in range(features.length):
+        starts[at] = n_cells + n_classes
+        n_cells += (store.features[features[at]].n_codes + 1) * n_classes
+    if work.cell_totals.length < n_cells:
+        work.cell_totals = resized(work.cell_totals, n_cells)
+        work.cell_sums = resized(work.cell_sums, n_cells)
+    totals, sums, squares = work.cell_totals, work.cell_sums, store.criterion >= GINI
+    for cell in range(n_cells):
+        totals[cell], sums[cell] = 0, 0.0
+    for entry in range(work.size):
+        record = part(store.values, work.sample[entry] * store.values.width, store.values.width)
+        label, weight = work.labels[entry], work.weights[entry]
+        for at in range(features.length):
+            code = int(most(record[features[at]], -1.0))
+            cell = starts[at] + code * n_classes + label
+            totals[cell] += weight
+            if squares:
+                sums[cell] += work.amounts[entry]
+
+
+@kernel
+def _score_table(tree: Tree, feature: int, start: int) -> None:
+    """Score a feature with each filled cell of its table as one entry."""
+    work, entries = tree.work, tree.work.entries
+    n_codes, n_classes = tree.store.features[feature].n_codes, work.n_classes
+    n_cells = n_codes * n_classes
+    totals = part(work.cell_totals, start, n_cells)
+    order, values, labels = work.order, work.columns, work.cell_labels
+    cell, count, weight = 0, 0, 0
+    for code in range(n_codes):
+        for label in range(n_classes):
+            order[count], values[cell], labels[cell] = cell, code, label
+            count += select(totals[cell] > 0, 1, 0)
+            weight += totals[cell]
+            cell += 1
+    order[count], values[n_cells] = n_cells, math.nan
+    entries.count, entries.order, entries.values, entries.labels = count, order, values, labels
+    entries.weights, entries.amounts = totals, part(work.cell_sums, start, n_cells)
+    score_entries(tree, feature, weight < work.weight)
+
+
+@kernel
+def score_sample(tree: Tree, features: Span[i32]) -> None:
+    """Set each feature's lowest cost on the sample in `work.tests`."""
+    work = tree.work
+    tree.counters.features_scored += features.length
+    tree.counters.count_additions += features.length * work.size
+    most_cells = least(CELLS_PER_ROW * work.size, MAX_CELLS)
+    n_sorted, n_tallied = 0, 0
+    for at in range(features.length):
+        feature = tree.store.features[features[at]]
+        if feature.nominal and feature.n_codes * work.n_classes <= most_cells:
+            n_tallied += 1
+            work.batched[features.length - n_tallied] = features[at]
+        else:
+            work.batched[n_sorted] = features[at]
+            n_sorted += 1
+    if n_tallied:
+        tallied = part(work.batched, n_sorted, n_tallied)
+        _tally(tree, tallied)
+        for at in range(n_tallied):
+            _score_table(tree, tallied[at], work.cell_starts[at])
+    if work.size <= NETWORK_LIMIT:
+        for at in range(0, n_sorted, LANES):
+            _score_in_lanes(tree, part(work.batched, at, least(LANES, n_sorted - at)))
+    else:
+        for at in range(n_sorted):
+            _score_column(tree, work.batched[at], work.columns, order_by(tree, work.batched[at]))

@@ -1,0 +1,155 @@
+"""Moving one row into or out of a subtree, and marking the nodes whose bound that exceeds."""
+
+from __future__ import annotations
+
+from streamtree.engine.bound import holds
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.costs import removal_charge, reweighting_charge
+from streamtree.engine.growing import gather_rows, settle
+from streamtree.engine.layout import CHI_SQUARE, LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
+from streamtree.engine.lowering import least
+from streamtree.engine.nodes import (
+    count_row,
+    fade_in,
+    free_descendants,
+    free_node,
+    link_row,
+    new_node,
+    recount,
+    rows_agree,
+    unlink_row,
+    update_cost,
+)
+from streamtree.engine.routing import branch_of, child_at, midpoint, note_arrival, note_departure
+
+# A squared error that has fallen below this share of its peak has lost too many digits.
+_CANCELLED = 1e-3
+
+
+@inlined
+def _charge(node: Node, amount: float) -> None:
+    node.debt += amount
+    node.limit -= amount
+
+
+@inlined
+def _count(tree: Tree, index: int, row: int, sign: int) -> None:
+    if tree.store.criterion == CHI_SQUARE:
+        weight = sign * tree.links[row].weight
+        _charge(tree.nodes[index], reweighting_charge(tree, index, tree.store.labels[row], weight))
+    count_row(tree, index, row, sign)
+    update_cost(tree, index)
+    tree.counters.count_additions += 1
+
+
+@kernel
+def _check_path(tree: Tree, index: int, top: int) -> None:
+    """Check each node from `index` up to `top`. Mark those that fail, and all above them."""
+    failed, passed = False, 0
+    while True:
+        node = tree.nodes[index]
+        if holds(tree, index):
+            passed += 1
+        else:
+            failed = True
+        node.pending |= failed
+        if index == top:
+            break
+        index = node.parent
+    tree.counters.bound_checks_passed += passed
+
+
+@inlined
+def _note(tree: Tree, index: int, value: float) -> None:
+    node = tree.nodes[index]
+    if value != value and node.n_missing == 0 and node.kind != MULTIWAY:
+        # Either side is within the slack, or the bound check will say otherwise.
+        node.missing_side = tree.nodes[node.right].weight > tree.nodes[node.left].weight
+    if note_arrival(node, value):
+        if node.kind == THRESHOLD and not node.unmeasured:
+            node.value = midpoint(node.low, node.high)
+        if tree.store.tolerance == 0:
+            tree.floors[index, node.feature], node.limit = 0.0, least(node.limit, 0.0)
+
+
+@kernel
+def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> None:
+    store, index = tree.store, top
+    while True:
+        if tree.nodes[index].fresh:
+            settle(tree, index)
+        node = tree.nodes[index]
+        head = node.newest
+        _count(tree, index, row, 1)
+        if is_new and store.smoothing:
+            fade_in(tree, index, row)
+        if node.kind == LEAF:
+            break
+        value = store.values[row, node.feature]
+        _note(tree, index, value)
+        branch = branch_of(node, value)
+        child = child_at(tree, node, branch)
+        index = new_node(tree, index, branch) if child == NONE else child
+    if node.uniform:
+        node.uniform = node.size > 1 and rows_agree(tree, head, row)
+    link_row(tree, node, row, head)
+    node.patience -= node.patience > 0
+    node.probe_in -= node.probe_in > 0
+    _check_path(tree, index, top)
+
+
+@kernel
+def _drop_branch(tree: Tree, index: int) -> None:
+    node, above = tree.nodes[index], tree.nodes[tree.nodes[index].parent]
+    if above.child == index:
+        above.child = node.sibling
+    else:
+        before = above.child
+        while tree.nodes[before].sibling != index:
+            before = tree.nodes[before].sibling
+        tree.nodes[before].sibling = node.sibling
+    free_descendants(tree, index)
+    free_node(tree, index)
+
+
+@kernel
+def remove_row(tree: Tree, top: int, row: int, expires: bool) -> int:
+    """Remove a row, and return the lowest node that is left on its path.
+
+    A row that `expires` is the tree's oldest, so it can stay at the end of its leaf's list.
+    """
+    store, index = tree.store, top
+    while True:
+        if tree.nodes[index].fresh:
+            settle(tree, index)
+        node = tree.nodes[index]
+        if node.scored and row < node.covers_to:
+            if row >= node.covers_from:
+                _charge(node, removal_charge(tree, index, tree.links[row].weight))
+                node.expired |= expires
+            if row >= node.core_from:
+                node.core_from = NONE
+        _count(tree, index, row, -1)
+        if node.kind == LEAF:
+            break
+        value = store.values[row, node.feature]
+        note_departure(node, value)
+        index = child_at(tree, node, branch_of(node, value))
+    if expires:
+        tree.oldest = row + 1
+    else:
+        unlink_row(tree, node, row)
+    lowest = index
+    while True:
+        node = tree.nodes[index]
+        parent = node.parent
+        if node.cost < _CANCELLED * node.peak_cost:
+            recount(tree, index, gather_rows(tree, index))
+        if index == top:
+            break
+        if node.size == 0 and tree.nodes[parent].kind == MULTIWAY:
+            _drop_branch(tree, index)
+            lowest = parent
+        index = parent
+    _check_path(tree, lowest, top)
+    return lowest

@@ -1,0 +1,1 @@
+"""River estimators over the engine: names, validation, frames, saved models and snapshots."""

@@ -1,0 +1,180 @@
+"""A model's state and its one-record operations. Estimators and snapshots are thin over this."""
+
+from __future__ import annotations
+
+import io
+import math
+import numbers
+import reprlib
+import threading
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from streamtree.engine.compaction import compact
+from streamtree.engine.handle import Engine, Rules
+from streamtree.engine.layout import NONE, SQUARED_ERROR
+from streamtree.engine.operations import DONE, FORGET, FULL, LEARN, PREDICT, SWOLLEN, UNREAD
+from streamtree.errors import RecordError
+from streamtree.estimators.drift import DriftWatch
+from streamtree.estimators.vocabulary import Name, Vocabulary, plain
+from streamtree.limits import MAX_TARGET, MAX_WEIGHT
+from streamtree.outcome import Label
+
+
+def check_weight(w: Any) -> int:
+    if isinstance(w, numbers.Real) and 1 <= float(w) <= MAX_WEIGHT and w == math.floor(w):
+        return math.floor(w)
+    raise RecordError(f"a weight is a whole number from 1 to {MAX_WEIGHT:,}, not {reprlib.repr(w)}")
+
+
+def check_target(y: Any) -> float:
+    try:
+        if isinstance(target := plain(y), int | float) and abs(target) <= MAX_TARGET:
+            return float(target)
+    except TypeError:
+        pass
+    raise RecordError(f"the target {reprlib.repr(y)} is not a number of size up to {MAX_TARGET:g}")
+
+
+class Learner:
+    """Callers hold `lock`: even a prediction writes to the engine's memory."""
+
+    def __init__(self, rules: Rules, nominal: Iterable[Name], detector: Any, seed: int) -> None:
+        self.recipe = (rules, tuple(nominal), detector, seed)
+        self.engine = Engine(rules, seed)
+        self.vocabulary = Vocabulary(self.engine, nominal)
+        self.is_regressor = rules.criterion == SQUARED_ERROR
+        self.drift = None if detector is None else DriftWatch(detector, self.is_regressor)
+        self.lock = threading.RLock()
+        self._operate, self._address = self.engine.operate, self.engine.address
+        self._warned_of_budget = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from streamtree.estimators import storage
+
+        saved = io.BytesIO()
+        storage.write_learner(self, saved, {})
+        return storage.unpickle_learner, (self.recipe, saved.getvalue())
+
+    def predict(self, x: Any) -> int:
+        """Fill `engine.answer`, and return the likeliest class or NONE."""
+        winner = self._operate(self._address, PREDICT, id(x), 0.0, 0)
+        if winner == UNREAD:
+            record = self.vocabulary.check_record(x, known_only=True)
+            winner = self._operate(self._address, PREDICT, id(record), 0.0, 0)
+        return winner
+
+    def predict_label(self, x: Any) -> Label | None:
+        with self.lock:
+            winner = self.predict(x)
+            return None if winner == NONE else self.vocabulary.classes[winner]
+
+    def predict_probabilities(self, x: Any) -> dict[Label, float]:
+        with self.lock:
+            if self.predict(x) == NONE:
+                return {}
+            return dict(zip(self.vocabulary.sorted_classes, self.engine.answer.tolist()))  # noqa: B905
+
+    def predict_number(self, x: Any) -> float:
+        with self.lock:
+            self.predict(x)
+            return self.engine.answer.item()
+
+    def learn(self, x: Any, y: Any, w: Any) -> int:
+        """Learn a record. Return how many records the drift detector then dropped."""
+        with self.lock:
+            if self.is_regressor:
+                target = y if type(y) is float and -MAX_TARGET <= y <= MAX_TARGET else None
+            else:
+                target = self.vocabulary.class_numbers.get(y) if y.__hash__ else None
+            if target is None or type(w) is not int or not 0 < w <= MAX_WEIGHT:
+                return self._learn_unusual(x, y, w)
+            if self.drift is not None:
+                return self._learn_watched(x, y, target, w)
+            result = self._operate(self._address, LEARN, id(x), target, w)
+            return 0 if result == DONE else self._finish(result, x, y, w)
+
+    def _finish(self, result: int, x: Any, y: Any, w: int) -> int:
+        if result != SWOLLEN:
+            return self._learn_unusual(x, y, w)
+        self.engine.release_scratch()
+        return 0
+
+    def _learn_unusual(self, x: Any, y: Any, w: Any) -> int:
+        """Check all of a record, and only then add what is new in it and learn it."""
+        vocabulary, weight = self.vocabulary, check_weight(w)
+        record = vocabulary.check_record(x, known_only=False)
+        target: float | None
+        if self.is_regressor:
+            y = target = check_target(y)
+        elif (target := vocabulary.find_class(label := vocabulary.check_label(y))) is None:
+            vocabulary.check_room(0, 1)
+            vocabulary.add_classes([y := label])
+        else:
+            y = vocabulary.classes[target]
+        self.make_room(1)
+        vocabulary.add_record(record)
+        return self.learn(record, y, weight)
+
+    def _learn_watched(self, x: Any, y: Any, target: float, w: int) -> int:
+        winner = self.predict(x)
+        answer = self.engine.answer.item() if self.is_regressor else winner
+        result = self._operate(self._address, LEARN, id(x), target, w)
+        if result in (UNREAD, FULL):
+            return self._learn_unusual(x, y, w)
+        self.engine.release_scratch()
+        return self.watch(answer, target)
+
+    def watch(self, answer: float, target: float) -> int:
+        """Show the detector a learned record's error. Return how many records it had dropped."""
+        if self.drift is None:
+            return 0
+        kept = self.drift.update(abs(answer - target) if self.is_regressor else answer != target)
+        return 0 if kept is None else self.engine.keep_newest(kept)
+
+    def forget(self, x: Any, y: Any) -> None:
+        with self.lock:
+            vocabulary = self.vocabulary
+            try:
+                record = vocabulary.check_record(x, known_only=False)
+                if self.is_regressor:
+                    target: float | None = check_target(y)
+                else:
+                    target = vocabulary.find_class(vocabulary.check_label(y))
+            except RecordError as error:
+                raise KeyError(f"no held record matches: {error}") from None
+            if target is None or self._operate(self._address, FORGET, id(record), target, 0) < 0:
+                raise KeyError("no held record has these features and this label")
+            self.engine.release_scratch()
+
+    def make_room(self, count: int) -> None:
+        """Let the store take `count` more records. This may forget unused nominal codes."""
+        store, tree = self.engine.store, self.engine.trees[0]
+        if store.end + count <= store.weights.length:
+            return
+        if tree.oldest and tree.held < store.window:
+            self._warn_of_budget()
+        if store.end - tree.held >= tree.held // 16:
+            self.tidy()
+        needed = store.end + count + store.end // 8 + 16
+        if needed > store.weights.length:
+            self.engine.resize_rows(needed)
+
+    def tidy(self) -> None:
+        """Let go of the space and the nominal values of records that are no longer held."""
+        if self.engine.store.end > self.engine.trees[0].held:
+            compact(self.engine)
+            self.vocabulary.sweep()
+
+    def _warn_of_budget(self) -> None:
+        store, tree = self.engine.store, self.engine.trees[0]
+        fitting = store.budget // (8 * (tree.n_features + store.n_trees + 2))
+        if tree.held >= fitting and not self._warned_of_budget:
+            self._warned_of_budget = True
+            warnings.warn(
+                f"the window is cut to {fitting:,} records, to keep {tree.n_features:,} features "
+                f"within {store.budget / 2**30:g} GiB; window=None holds all records",
+                RuntimeWarning,
+                stacklevel=2,
+            )

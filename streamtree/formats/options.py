@@ -25,7 +25,8 @@ class ReadOptions:
     delimiter: str | None = _option("the character between a table's fields, or tab or space")
     decimal: str | None = _option("the decimal mark: . or ,")
     columns: tuple[str, ...] | None = _option("the names of a table's columns, in order")
-    header_line: int | None = _option("the line that holds a table's header; 0 if it has none")
+    header_line: int | None = _option("the line that holds a table's header")
+    no_header: bool | None = _option("a table's first line is a record")
     pattern: str | None = _option("a regular expression whose named groups are a line's fields")
     missing: tuple[str, ...] | None = _option("the values that mean missing, besides an empty one")
     numeric: tuple[str, ...] | None = _option("fields to read as numbers, whatever they look like")
@@ -48,8 +49,8 @@ class ReadOptions:
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
             raise SettingsError(f"--delimiter is {mark!r}; give one ASCII character, tab or space")
-        if self.header_line is not None and self.header_line < 0:
-            raise SettingsError("--header-line is a line number, or 0 for a table with no header")
+        if self.header_line is not None and (self.header_line < 1 or self.no_header):
+            raise SettingsError("--header-line is a line number, and cannot go with --no-header")
         if self.pattern is not None and self.format is not None:
             raise SettingsError("give --pattern or --format, not both")
         if self.columns is not None and not (self.columns and all(self.columns)):
@@ -64,4 +65,4 @@ class ReadOptions:
     @property
     def describes_table(self) -> bool:
         """Whether an option was given that only makes sense for delimited text."""
-        return (self.delimiter, self.columns, self.header_line) != (None, None, None)
+        return any((self.delimiter, self.columns, self.header_line, self.no_header))

@@ -37,7 +37,7 @@ class Row(NamedTuple):
 def open_table(head: list[bytes], context: Context, usual_delimiter: str | None) -> Delimited:
     """Return the format of the table that begins with these lines."""
     options = context.options
-    first = max((options.header_line or 0) - 1, 0)
+    first = (options.header_line or 1) - 1
     lines = [line.decode("utf-8-sig", errors="replace") for line in head[: first + _LINES_STUDIED]]
     candidates = options.delimiter or (usual_delimiter or "") + _DELIMITERS
     if announced := re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0]):
@@ -48,10 +48,10 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
     if not rows:
         raise StreamtreeError(f"no row of a table can be read from line {first + 1} on")
 
-    top = rows[0] if options.header_line is not None else _first_table_row(rows)
+    top = rows[0] if options.header_line else _first_table_row(rows)
     below = [row for row in rows if row.start > top.start and row.cells != top.cells]
-    if options.header_line is not None:
-        has_header = options.header_line > 0
+    if options.header_line or options.no_header:
+        has_header = not options.no_header
     elif options.columns:
         has_header = top.cells == list(options.columns) or _heads_numbers(top, below)
     else:
@@ -96,14 +96,15 @@ def _usual_width(rows: list[Row]) -> int:
     return widths.most_common(1)[0][0] if widths else 1
 
 
-def _agreement(rows: list[Row]) -> tuple[bool, int]:
-    """Score a delimiter by how many rows it gives the same number of cells."""
+def _agreement(rows: list[Row]) -> tuple[bool, int, int]:
+    """Score a delimiter: it splits most rows, from as high up as possible, into as many cells."""
     width = _usual_width(rows)
-    agreeing = sum(len(row.cells) == width for row in rows) if width > 1 else 0
-    split = sum(len(row.cells) > 1 for row in rows)
+    split = [len(row.cells) > 1 for row in rows]
+    if 2 * sum(split) <= len(rows):
+        return False, 0, sum(split)
     # A mark that is in every record but not in the header belongs to the values.
-    splits_top = bool(rows) and len(rows[0].cells) > 1 and 2 * split > len(rows)
-    return splits_top, agreeing
+    top = next((row.start for i, row in enumerate(rows) if all(split[i : i + 3])), rows[-1].end)
+    return True, -top, sum(len(row.cells) == width for row in rows)
 
 
 def _first_table_row(rows: list[Row]) -> Row:

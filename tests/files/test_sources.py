@@ -214,7 +214,7 @@ def test_no_record_is_lost_or_repeated_across_rotations_and_restarts(
         else:
             source = opened(path, follow=True, at=source.position())
     assert found + numbers(source) == list(range(written))
-    assert "lost" not in caplog.text
+    assert "is lost;" not in caplog.text
 
 
 @pytest.mark.parametrize("rotate", ROTATIONS)

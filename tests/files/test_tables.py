@@ -47,6 +47,7 @@ AS_SAVED = {
     "quotes and spaces": QUOTED.replace(",", ", "),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,\n"),
     "title": "Sales, by city\n\n" + CLEAN,
+    "title above decimal commas": "Sales, by city\n" + EUROPEAN,
     "padded title": "Sales,,,\n,,,\n" + CLEAN,
     "export details": "Report:,Sales\nYear:,2024\n\n" + CLEAN,
     "group names": "Measures,,Place,\n" + CLEAN,
@@ -150,7 +151,7 @@ def test_the_first_record_is_told_from_a_header(save, text, target):
 
 def test_the_header_line_can_be_given(save):
     assert records(read(save("a,b,c,d\n" + CLEAN), header_line=2)) == EXPECTED
-    assert len(read(save(CLEAN), Fields("4"), header_line=0)) == 5
+    assert len(read(save(CLEAN), Fields("4"), no_header=True)) == 5
 
 
 def test_a_totals_row_is_not_learned(save):

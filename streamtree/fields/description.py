@@ -22,7 +22,7 @@ def describe(findings: list[Finding]) -> list[str]:
     for finding in findings:
         name = _short(finding.name)
         if finding.remark:
-            remarks.append(f"{name} is {finding.kind}: {finding.remark}")
+            remarks.append(f"{name} ({finding.kind}): {finding.remark}")
         if finding.looks_like_id:
             flag = shlex.quote(name)
             remarks.append(

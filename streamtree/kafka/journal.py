@@ -71,14 +71,10 @@ class Journal:
 
     def first_batch(self) -> Entry | None:
         """Look, without disturbing a process that runs the job, at how it began."""
-        start, ends = self._reader.position(), self._reader.log_offsets(end=True)
-        found = None
-        while found is None and self._reader.offsets()[0] < ends[0]:
-            give_up_if(self._stop)
-            entries = map(self._decode, self._reader.take(100, 0.1, ends))
-            found = next((entry for entry in entries if entry["kind"] == "batch"), None)
-        if ends[0]:
-            self._reader.seek(start)
+        start = self._reader.position()
+        entries = map(self._decode, self._reader.scan(self._reader.log_offsets(end=True)))
+        found = next((entry for entry in entries if entry["kind"] == "batch"), None)
+        self._reader.seek(start)
         return found
 
     def take_over(self) -> None:

@@ -68,15 +68,22 @@ class Publisher:
             offsets = reader.offsets()
             ahead = {p: at for p, at in committed.items() if at > offsets.get(p, 0)}
             if ahead:
-                lost(
-                    f"the group {self.journal.name} has read further in {reader.topic} than "
-                    f"{self.journal.topic} records",
-                    self._skip_lost,
-                )
-                reader.seek(reader.position(offsets | ahead))
+                self._check_not_ahead(reader, ahead)
             stale = stale or committed != offsets
         if stale:
             self.journal.commit_offsets(self._offsets())
+
+    def _check_not_ahead(self, reader: TopicReader, committed: Offsets) -> None:
+        """Offsets may lead the journal by transaction markers, but not by a message."""
+        offsets, ends = reader.offsets(), reader.log_offsets(end=True)
+        ahead = {p: min(at, ends[p]) for p, at in committed.items() if p in ends}
+        if next(reader.scan(ahead), None):
+            lost(
+                f"the group {self.journal.name} has read further in {reader.topic} than "
+                f"{self.journal.topic} records",
+                self._skip_lost,
+            )
+            reader.seek(reader.position(offsets | ahead))
 
     def _offsets(self) -> dict[str, Offsets]:
         return {reader.topic: reader.offsets() for reader in self._inputs}

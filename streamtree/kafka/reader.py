@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import logging
 import time
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -26,6 +27,7 @@ from streamtree.loop.stop import Stop
 REFRESH_SECONDS = 3
 # Messages asked of the client at once. Its own buffers bound their bytes.
 POLL_MESSAGES = 5_000
+SCAN_MESSAGES = 100
 # A batch stops growing at this size, and so do the messages held while another partition is read.
 BATCH_BYTES = 32 * 2**20
 
@@ -125,6 +127,13 @@ class TopicReader:
                 room = min(room, self._held_below(partition, ends))
             messages += self._hand_out(partition, room)
         return messages
+
+    def scan(self, ends: Offsets) -> Iterator[Message]:
+        """Yield the messages below `ends`, a few at a time, for a look that may stop early."""
+        while any(at < ends.get(partition, 0) for partition, at in self.offsets().items()):
+            give_up_if(self._stop)
+            yield from self.take(SCAN_MESSAGES, 0.1, ends)
+        self._pause(set())
 
     def take_until(self, ends: Offsets) -> list[Message]:
         """Return everything that is left below `ends`, however long it takes to come."""

@@ -104,12 +104,13 @@ class Job:
         if self._checkpoints and (header is None or header["outputs"] != self.outputs.progress()):
             self._save_checkpoint(journal_start)
         self.outputs.open(self._patience)
-        self._start_schedules()
+        self._saves = Schedule(self.settings.checkpoint_every, self.step.counts.records)
         if self.publisher:
             from streamtree.loop.replay import replay
 
             self._caught_up = replay(self, self.publisher, journal_start)
-            self._snapshots = self._snapshot_schedule()
+        records = self.step.counts.records
+        self._snapshots = Schedule(self.settings.snapshot_every, records, doubling=True)
 
     def _check_may_start(self, header: dict[str, Any] | None) -> None:
         """Refuse wrong settings before they can fence a healthy process."""
@@ -141,14 +142,10 @@ class Job:
             self.batches = self._checkpoint_at = header["batches"]
             self._snapshot_at = header["snapshot_at"]
             log.info("resumed from the checkpoint at record %d", self.step.counts.records)
+        elif header and self.settings.follow and header["meaning"] == self._meaning:
+            # The log may have rotated since, and only this position knows where it began.
+            self.feed.restore(header["feed"])
         return header
-
-    def _start_schedules(self) -> None:
-        self._snapshots = self._snapshot_schedule()
-        self._saves = Schedule(self.settings.checkpoint_every, self.step.counts.records)
-
-    def _snapshot_schedule(self) -> Schedule:
-        return Schedule(self.settings.snapshot_every, self.step.counts.records, doubling=True)
 
     def run(self) -> None:
         self.progress.start()

@@ -8,7 +8,7 @@ import signal
 import time
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from tests.kafka.broker import wait_until
 from tests.kafka.jobs import KafkaJob
@@ -231,6 +231,22 @@ def test_a_replay_with_little_room_and_the_other_client(job, monkeypatch):
     job.feed(300)
     other = "kafka-python" if job.library == "confluent-kafka" else "confluent-kafka"
     job.check(job.run("--kafka-client", other))
+
+
+def test_offsets_that_lead_the_journal_only_by_markers_are_no_alarm(job, broker):
+    job.feed(30)
+    job.check(job.run())
+    producer = broker.producer(**{"transactional.id": broker.name("writer")})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(job.input, b"never committed", partition=0)
+    producer.flush(60)
+    producer.abort_transaction(60)
+    # Ten records, the aborted message and its marker.
+    moved = ConsumerGroupTopicPartitions(job.name, [TopicPartition(job.input, 0, 12)])
+    broker.admin.alter_consumer_group_offsets([moved])[job.name].result()
+    job.feed(30)
+    job.check(job.run())
 
 
 def delete_before(broker, topic, offset):

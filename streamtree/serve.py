@@ -9,20 +9,24 @@ import time
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from streamtree.errors import FormatError, SettingsError, StreamtreeError
 from streamtree.fields import Fields
+from streamtree.fields.categories import read_categories
 from streamtree.fields.description import listed
 from streamtree.formats import ReadOptions
 from streamtree.kafka.address import is_kafka, parse_address
 from streamtree.loop.identity import places
 from streamtree.loop.job import run_job
 from streamtree.loop.places import check_outputs
+from streamtree.loop.scores import label_text
 from streamtree.loop.step import Output, Step
 from streamtree.records import Batch
 from streamtree.settings import Settings
 from streamtree.snapshot import Snapshot
+from streamtree.snapshot_format import trees_of
 from streamtree.views.places import Place, open_place
-from streamtree.views.tree import trees_of
 
 # Read options that say what a value means, and so hold in any format. The rest describe a format.
 _VALUE_OPTIONS = ("missing", "dates")
@@ -40,7 +44,7 @@ def serve(snapshots: str, settings: Settings, *, key: str | None = None) -> dict
     with contextlib.closing(place):
         first = _wait_for_first(place) if _is_endless(settings) else place.newest()
         settings = dataclasses.replace(settings, read=_read_options(first, settings.read))
-        return run_job(settings, ServingStep(place, first, settings))
+        return run_job(settings, ServingStep(place, _with_fields(first), settings))
 
 
 class ServingStep(Step):
@@ -57,7 +61,7 @@ class ServingStep(Step):
     def process(self, batch: Batch) -> Output:
         try:
             if newer := self._place.poll():
-                self._switch(newer)
+                self._switch(_with_fields(newer))
         except (StreamtreeError, OSError) as error:
             if str(error) != self._last_complaint:
                 log.warning("%s; still serving %s", error, _described(self.model))
@@ -81,7 +85,7 @@ class ServingStep(Step):
 
     def _check_input(self, names: list[str]) -> None:
         """Absent fields count as missing, so the wrong input would get answers all the same."""
-        trees = trees_of(self.model.to_dict())
+        trees = trees_of(self.model._document())
         tested = {node.get("feature") for tree in trees for node in tree["nodes"]}
         known = self.fields.state()["fields"]
         needed = [entry["field"] for entry in known if tested.intersection(entry["features"])]
@@ -138,19 +142,41 @@ def _read_options(snapshot: Snapshot, given: ReadOptions) -> ReadOptions:
 
 def _fields(snapshot: Snapshot, settings: Settings) -> Fields:
     """Return the learner's fields. The input may have its label and id under other names."""
-    state = snapshot.extras.get("fields") or _fields_of_features(snapshot)
+    state = Fields.from_state(snapshot.extras["fields"]).state()
     renamed = {"target": settings.target, "id": settings.id}
-    fields = Fields.from_state(state | {role: name for role, name in renamed.items() if name})
-    for entry in fields.state()["fields"]:
+    for entry in state["fields"]:
         if entry["field"] in renamed.values():
             raise SettingsError(f"{entry['field']} is a feature; it cannot be the id or the target")
-    return fields
+    return Fields.from_state(state | {role: name for role, name in renamed.items() if name})
 
 
-def _fields_of_features(snapshot: Snapshot) -> dict[str, Any]:
-    """Describe a model that learned in Python: each feature is the field of the same name."""
+def _with_fields(snapshot: Snapshot) -> Snapshot:
+    """Give fields to a model that learned in Python: each feature is the field of its name.
+
+    Its names and categories may be numbers or booleans. They become the text that a file yields.
+    """
+    if "fields" in snapshot.extras:
+        return snapshot
+    document = snapshot.to_dict()
+    kinds = {str(each["name"]): each["kind"] for each in document.pop("features", ())}
+    tests = [node for tree in trees_of(document) for node in tree["nodes"] if "branches" in node]
+    branches: list[dict[str, Any]] = []
+    keep_na: set[str] = set()
+    for node in tests:
+        name = node["feature"] = str(node["feature"])
+        op = node["branches"][0]["op"]
+        if op == "==":
+            branches += node["branches"]
+            keep_na.update(name for branch in node["branches"] if branch["value"] == "NA")
+        if op != "present":
+            kinds[name] = "nominal" if op == "==" else "numeric"
+    spelled = pl.Series([label_text(branch["value"]) for branch in branches], dtype=pl.String)
+    for branch, value in zip(branches, read_categories(spelled, ()), strict=True):
+        branch["value"] = value
     known = [
-        {"field": feature["name"], "kind": feature["kind"], "features": [feature["name"]]}
-        for feature in snapshot.to_dict().get("features", ())
+        {"field": name, "kind": kind, "features": [name], "keeps_na": name in keep_na}
+        for name, kind in kinds.items()
     ]
-    return Fields(_NO_TARGET, regression=snapshot.is_regressor).state() | {"fields": known}
+    fields = Fields(_NO_TARGET, regression=snapshot.is_regressor).state() | {"fields": known}
+    features = [{"name": name, "kind": kind} for name, kind in kinds.items()]
+    return Snapshot.from_dict(document | {"features": features, "fields": fields})

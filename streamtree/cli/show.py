@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from streamtree import views
 from streamtree.errors import SettingsError
 from streamtree.settings import KAFKA_FLAGS, Settings, add_flags, read_values
-from streamtree.views.tree import Document, trees_of
+from streamtree.snapshot_format import trees_of
+from streamtree.views.tree import Document
 
 
 def add_snapshot_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,10 +46,10 @@ def main(args: argparse.Namespace) -> int:
     place = open_place(args.snapshot, args.key, library, values.get("kafka", {}))
     with contextlib.closing(place), _without_cycle_collection():
         if args.view == "html":
-            documents = (_chosen(snapshot.to_dict(), args.tree) for snapshot in place.history())
+            documents = (_chosen(snapshot._document(), args.tree) for snapshot in place.history())
             shown = views.report(documents, whole=args.whole, max_nodes=args.max_nodes)
         else:
-            document = _chosen(place.newest().to_dict(), args.tree)
+            document = _chosen(place.newest()._document(), args.tree)
             shown = views.render(document, args.view, whole=args.whole, max_nodes=args.max_nodes)
     # Pages and pictures declare UTF-8, whatever the locale.
     sys.stdout.buffer.write(shown.encode())

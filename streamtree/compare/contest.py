@@ -53,6 +53,8 @@ class Entrant:
                 learn(record, label)
                 answers.append(answer)
             self._seconds += time.process_time() - started
+            if not self._records:
+                answers[0] = None  # an empty regressor says 0, which `run` does not score either
             self._records += len(records)
             self._card.add(labels, answers, numbers)
         except Exception as error:

@@ -6,7 +6,8 @@ import functools
 import math
 from collections import defaultdict
 
-from streamtree.views.tree import Document, Feature, Node, children_of, trees_of
+from streamtree.snapshot_format import trees_of
+from streamtree.views.tree import Document, Feature, Node, children_of
 
 
 @functools.lru_cache(maxsize=2**16)

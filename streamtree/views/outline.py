@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from streamtree.errors import SettingsError
+from streamtree.snapshot_format import trees_of
 from streamtree.views.phrases import counted
 from streamtree.views.pruning import choose_children
 from streamtree.views.tree import (
@@ -14,8 +15,8 @@ from streamtree.views.tree import (
     Node,
     children_of,
     edges_of,
+    is_forest,
     pooled,
-    trees_of,
     weight_of,
 )
 
@@ -52,7 +53,7 @@ def outlines(
     if max_depth is not None and max_depth < 0:
         raise SettingsError(f"max_depth must be at least 0, not {max_depth}")
     trees = trees_of(document)
-    if "trees" not in document:
+    if not is_forest(document):
         return [_outline(document, "Tree", max_nodes, max_depth)]
     if max_nodes is not None:
         max_nodes = max(max_nodes // len(trees), min(max_nodes, _FEWEST_NODES))

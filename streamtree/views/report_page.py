@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from streamtree.errors import FormatError, SettingsError
+from streamtree.snapshot_format import trees_of
 from streamtree.views import phrases
 from streamtree.views.changes import Change, changes_between
 from streamtree.views.chart import Curve, Event, line_chart, percentage, rolling
@@ -15,7 +16,7 @@ from streamtree.views.colours import BASELINES, colour
 from streamtree.views.importances import feature_importances
 from streamtree.views.outline import POOLED, Outline, outlines
 from streamtree.views.page import asset, page
-from streamtree.views.tree import Document, Node, children_of, is_regression, trees_of, weight_of
+from streamtree.views.tree import Document, Node, children_of, is_forest, is_regression, weight_of
 
 Figure = tuple[str, str, str]  # a tile at the top of the page: a name, a value and a remark
 
@@ -40,7 +41,7 @@ def report_page(documents: Iterable[Document], max_nodes: int | None) -> str:
     with _reading_extras():
         body = asset("report.html").format(history=_history(latest), frames=data)
         target = latest.get("fields", {}).get("target")
-    title = "Decision forest" if "trees" in latest else "Decision tree"
+    title = "Decision forest" if is_forest(latest) else "Decision tree"
     if target is not None:
         title += f" for “{phrases.bare(target)}”"
     return page(title, body, style=asset("report.css"), script=asset("report.js"))
@@ -157,7 +158,7 @@ def _history(document: Document) -> str:
         return ""
     regression = is_regression(document)
     own, constant = ("mae", "mean") if regression else ("accuracy", "majority")
-    name = "forest" if "trees" in document else "tree"
+    name = "forest" if is_forest(document) else "tree"
     curves = [Curve(name, colour(0), rolling(run["history"], own))]
     for key in ("repeat_last", constant):
         curves.append(Curve(*BASELINES[key], rolling(run["history"], key), is_baseline=True))

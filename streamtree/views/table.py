@@ -6,7 +6,7 @@ from typing import Any
 
 from streamtree.views import phrases
 from streamtree.views.outline import Row, outlines
-from streamtree.views.tree import Document, answer_of, weight_of
+from streamtree.views.tree import Document, answer_of, is_forest, weight_of
 
 
 def node_table(document: Document) -> list[dict[str, Any]]:
@@ -17,7 +17,7 @@ def node_table(document: Document) -> list[dict[str, Any]]:
     """
     table = []
     for place, outline in enumerate(outlines(document)):
-        tree = {"tree": place} if "trees" in document else {}
+        tree = {"tree": place} if is_forest(document) else {}
         for row in sorted(outline.rows, key=lambda row: row.number):
             parent = outline.rows[row.parent].number if row.depth else None
             table.append({**tree, **_columns(row, parent, outline.classes)})

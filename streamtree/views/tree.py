@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from streamtree.snapshot_format import FOREST_FORMAT, trees_of
+
 Document = dict[str, Any]
 Node = dict[str, Any]
 Feature = str | int
@@ -20,9 +22,8 @@ class Edge(NamedTuple):
     child: int
 
 
-def trees_of(document: Document) -> list[Document]:
-    """Return the members of a forest, or the one tree."""
-    return document.get("trees", [document])
+def is_forest(document: Document) -> bool:
+    return document["format"] == FOREST_FORMAT
 
 
 def is_regression(document: Document) -> bool:

@@ -1,15 +1,31 @@
-import os
+import shlex
 import shutil
 
 import pytest
+
+from streamtree.cli.main import main
+from tests.kafka.broker import broker, unavailable  # noqa: F401
+
+
+@pytest.fixture
+def command(capfd, tmp_path, monkeypatch):
+    """Run a command line in an empty folder, check its status, and return what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(line, status=0):
+        ended = main(shlex.split(line))
+        printed = capfd.readouterr()
+        assert ended == status, printed.err
+        return printed
+
+    return command
 
 
 @pytest.fixture(scope="session")
 def browser():
     chromium = shutil.which("chromium")
     if chromium is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("there is no `chromium` on PATH")
+        unavailable("there is no `chromium` on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

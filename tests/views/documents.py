@@ -3,6 +3,7 @@
 import operator
 import random
 from collections import deque
+from pathlib import Path
 
 TREE = "streamtree.tree/1"
 CLASSES = ["high", "low", "middle"]
@@ -143,3 +144,9 @@ def leaf_reached(document, x):
     while index is not None and "branches" in document["nodes"][index]:
         index = child_taken(document["nodes"][index], x)
     return index
+
+
+def write_csv(path, records, delimiter=",", missing="", label=True):
+    rows = [[*(x.get(name, missing) for name in "abcd"), y] for x, y in records]
+    lines = [delimiter.join(map(str, row[: 4 + label])) for row in [[*"abcd", "label"], *rows]]
+    Path(path).write_text("\n".join(lines) + "\n")

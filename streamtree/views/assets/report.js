@@ -3,7 +3,8 @@
 
 const ROWS_AT_FIRST = 22; // about one screen
 const DEEPEST_INDENT = 12; // deeper rows state their depth instead
-const WIDEST_SIDE_MATRIX = 5; // classes
+const WIDEST_PLAIN_MATRIX = 3; // classes; with more, the column headings stand on end
+const WIDEST_SIDE_MATRIX = 7; // with more, the matrix moves below the tree
 const BADGES = { grown: "new split", moved: "split moved", restructured: "restructured", collapsed: "split removed" };
 
 const byId = (id) => document.getElementById(id);
@@ -142,7 +143,7 @@ function showTree(frame) {
     tree.lowest = nodes.reduce((low, node) => Math.min(low, node.stats[0]), 0);
     tree.highest = nodes.reduce((high, node) => Math.max(high, node.stats[0]), -Infinity);
   }
-  const changed = tree.changes ? `${counted(tree.changes, "test")} changed.` : "";
+  const changed = tree.changes ? `${counted(tree.changes, "test")} changed since the previous snapshot.` : "";
   byId("tree-title").textContent = tree.title;
   byId("tree-note").textContent = `${tree.note} ${changed}`;
   byId("answer-heading").textContent = classifies ? "Commonest class" : "Mean";
@@ -172,7 +173,7 @@ function showConfusion(confusion) {
   byId("confusion-card").hidden = !confusion;
   if (!confusion) return;
   const { classes, counts } = confusion;
-  const heading = (name, scope) => Object.assign(element("th", "", name), { scope, title: name });
+  const heading = (name, scope) => Object.assign(element("th", "", element("span", "", name)), { scope, title: name });
   const rows = counts.map((row, label) => {
     const total = row.reduce((sum, n) => sum + n) || 1;
     const cells = row.map((n, predicted) => {
@@ -194,7 +195,7 @@ const cursor = frames.length > 1 ? chart?.appendChild(element("div", "cursor")) 
 function showMoment(frame, place) {
   const details = [];
   if (frame.records !== null) details.push(counted(frame.records, "record"));
-  if (frame.time) details.push(new Date(frame.time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" }));
+  if (frame.time) details.push(new Date(frame.time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium", hour12: false }));
   const name = element("b", "", `Snapshot ${place + 1} of ${frames.length}`);
   byId("moment").replaceChildren(name, ...details.map((detail) => ` · ${detail}`));
   byId("earlier").disabled = place === 0;
@@ -259,8 +260,9 @@ if (cursor) {
   };
 }
 
-const wideMatrix = frames.some((frame) => frame.confusion?.classes.length > WIDEST_SIDE_MATRIX);
-document.querySelector(".columns").classList.toggle("stacked", wideMatrix);
+const matrixWidth = Math.max(...frames.map((frame) => frame.confusion?.classes.length ?? 0));
+byId("confusion").classList.toggle("dense", matrixWidth > WIDEST_PLAIN_MATRIX);
+if (matrixWidth > WIDEST_SIDE_MATRIX) document.querySelector("main").append(byId("confusion-card"));
 byId("timeline").hidden = frames.length === 1;
 slider.max = frames.length - 1;
 show(frames.length - 1);

@@ -133,13 +133,14 @@ def checkpoint_row(held):
             file.writelines(message + b"\n" for message in messages(held))
         settings = Settings(source=(str(path),), target="label", id="id")
         step = Step.from_settings(settings)
-        run_job(settings, step)
+        learning = run_job(settings, step)["seconds"]
         start = time.perf_counter()
         Checkpoints(folder).save({}, step)
         took = time.perf_counter() - start
         size = next(Path(folder).glob("*.bin")).stat().st_size
     share = took / (took + max(DEFAULT_SECONDS, REST_FACTOR * took))
-    return f"| {step.model.stats['records_held']:,} | {size / 1e6:.0f} | {took:.2f} | {share:.1%} |"
+    kept = step.model.stats["records_held"]
+    return f"| {kept:,} | {learning:.1f} | {took:.2f} | {size / 1e6:.0f} | {share:.1%} |"
 
 
 def main():
@@ -168,8 +169,8 @@ def main():
             f"| {cuts[49] * 1000:.0f} | {cuts[98] * 1000:.0f} |",
             flush=True,
         )
-    print("\n| records held | checkpoint, MB | seconds | share of a long run, by default |")
-    print("|--:|--:|--:|--:|")
+    print("\n| records held | learning, s | one checkpoint, s | MB | share of a long run |")
+    print("|--:|--:|--:|--:|--:|")
     print(checkpoint_row(arguments.held))
 
 

@@ -129,14 +129,15 @@ def unreachable(servers: str, cause: object) -> StreamtreeError:
     )
 
 
-def patiently(attempt: Callable[[], T], stop: Stop) -> T:
+def patiently(attempt: Callable[[], T], stop: Stop, *, quiet_seconds: float = 0) -> T:
     """Repeat an attempt until the cluster is there for it, however long that takes."""
-    pause = 0.1
+    pause, quiet_until = 0.1, time.monotonic() + quiet_seconds
     while True:
         try:
             return attempt()
         except Unavailable as error:
-            log.warning("waiting for Kafka: %s", error)
+            if time.monotonic() >= quiet_until:
+                log.warning("waiting for Kafka: %s", error)
         resume = time.monotonic() + pause
         while time.monotonic() < resume:
             give_up_if(stop)

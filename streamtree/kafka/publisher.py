@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from streamtree.kafka.address import is_kafka, parse_address
-from streamtree.kafka.client import Client, Offsets, patiently
+from streamtree.kafka.client import REQUEST_SECONDS, Client, Offsets, patiently
 from streamtree.kafka.journal import Entry, Journal
 from streamtree.kafka.reader import TopicReader, lost
 from streamtree.kafka.snapshots import SnapshotTopic
@@ -64,7 +64,9 @@ class Publisher:
         """After a replay, make the group's offsets agree with the journal."""
         stale = False
         for reader in self._inputs:
-            committed = patiently(partial(self._client.committed, reader.topic), self._stop)
+            # A new cluster makes its topic of offsets when first asked, and says no meanwhile.
+            ask = partial(self._client.committed, reader.topic)
+            committed = patiently(ask, self._stop, quiet_seconds=REQUEST_SECONDS)
             offsets = reader.offsets()
             ahead = {p: at for p, at in committed.items() if at > offsets.get(p, 0)}
             if ahead:

@@ -39,7 +39,7 @@ class Sanity:
             if known is None:
                 return False
             names += known
-        has_header = getattr(feed.sources[RECORDS], "has_fixed_fields", False)
+        has_header = feed.sources[RECORDS].has_fixed_fields
         # A record with an id may get its label from a later line of the same file.
         if self._settings.id and LABELS not in feed.sources and not has_header:
             names.append(self._step.fields.target)

@@ -9,6 +9,7 @@ import time
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from kafka import KafkaAdminClient
 
 from tests.kafka.broker import wait_until
 from tests.kafka.jobs import KafkaJob
@@ -97,6 +98,29 @@ def test_a_file_to_kafka(job, broker):
     assert result.status == 1 and "does not hold the records" in result.log
 
 
+def test_a_pipe_to_kafka_takes_each_runs_input_as_new(job):
+    job.source, job.records = "-", support.stream(200)
+    for part in (job.records[:120], job.records[120:]):
+        lines = "".join(json.dumps(record) + "\n" for record in part)
+        result = support.run_process(*job.arguments(), input=lines)
+    job.check(result)
+
+
+def test_serving_goes_on_from_the_journal_without_reading_old_records(job, broker):
+    job.feed(150)
+    job.check(job.run())
+    served = broker.topic("served")
+    words = ["predict", job.flags["--snapshots"], job.source, "--until-end", "--json"]
+    words += ["--predictions", broker.address(served), "--kafka-client", job.library]
+    assert support.command(*words).summary["records"] == 150
+    delete_before(broker, job.input, 40)
+    job.feed(60)
+    assert support.command(*words).summary["records"] == 210
+    wait_until(lambda: len(broker.read(served)) >= 210, "the served predictions")
+    ids = sorted(json.loads(message.value())["id"] for message in broker.read(served))
+    assert ids == sorted(record["id"] for record in job.records)
+
+
 def test_a_commit_whose_answer_is_lost_is_not_repeated(job):
     job.feed(400)
     module = {"kafka-python": "python_client", "confluent-kafka": "confluent_client"}[job.library]
@@ -116,10 +140,11 @@ def test_a_pause_past_the_transaction_timeout(job, broker):
     short = ("--kafka", "transaction.timeout.ms=3000", "--until-end", *SMALL_BATCHES)
     process = job.start(*short, fault=("pause", "before", "commit", 4))
     await_pause(process)
-    # A message behind an open transaction can be read only once the broker has aborted that.
-    snapshots = len(broker.read(job.snapshots))
-    broker.send(job.snapshots, [None], [b"behind"])
-    wait_until(lambda: len(broker.read(job.snapshots)) > snapshots, "the transaction to time out")
+    with KafkaAdminClient(bootstrap_servers=broker.servers) as admin:
+        wait_until(
+            lambda: admin.describe_transactions([job.name])[job.name].state == "CompleteAbort",
+            "the broker to abort the transaction",
+        )
     process.handle.send_signal(signal.SIGCONT)
     result = process.wait()
     assert "waiting for Kafka" in result.log

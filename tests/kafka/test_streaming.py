@@ -32,7 +32,7 @@ def test_predictions_carry_key_and_position_and_offsets_are_committed(job, broke
         original = inputs[line["partition"], line["offset"]]
         assert (line["topic"], line["id"]) == (job.input, json.loads(original.value())["id"])
         assert message.key() == original.key()
-    assert sum(broker.committed(job.name, job.input).values()) == 600
+    wait_until(lambda: sum(broker.committed(job.name, job.input).values()) == 600, "the offsets")
 
 
 def test_bad_messages_are_kept_with_their_reasons(job, broker):
@@ -133,7 +133,7 @@ def test_late_labels_are_learned_once_across_a_restart(job, broker):
     assert sorted(line["id"] for line in job.predictions()) == [a["id"], b["id"]]
     wait_until(lambda: job.snapshot()["run"]["learned"] == 2, "the last snapshot")
     assert support.tree_of(job.snapshot()) == support.tree_after([b, a])
-    assert broker.committed(job.name, labels) == {0: 4}
+    wait_until(lambda: broker.committed(job.name, labels) == {0: 4}, "the labels' offsets")
 
 
 def test_two_long_topics_are_read_in_step(job, broker):

@@ -29,6 +29,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled functions by name. numba frees their code and constants with them.
 _compiled: dict[str, Any] = {}
+# Every kernel, and whether to inline it. Callees mostly come before their callers.
+_kernels: list[tuple[Callable[..., Any], bool]] = []
 
 
 class _Library(codegen.JITCodeLibrary):
@@ -55,6 +57,9 @@ def _library() -> _Library:
 
 class _IntoOneLibrary(compiler.Compiler):
     def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
+        # Lowering each when it is first called would nest hundreds of Python frames.
+        for function, inline in _kernels:
+            _lower(function, inline)
         super().__init__(typing_context, target_context, _library(), *rest)
 
 
@@ -81,6 +86,7 @@ def _lower(function: Callable[..., Any], inline: bool) -> Any:
 
 
 def _register(function: F, inline: bool) -> F:
+    _kernels.append((function, inline))
     signature = functools.cache(lambda: _signature(function))
 
     class Typing(AbstractTemplate):

@@ -20,7 +20,7 @@ KEEP = -2
 def _is_adjusted(tree: Tree) -> bool:
     """Return whether tests are ranked by their number of branches as well as their cost."""
     criterion = tree.store.criterion
-    return tree.store.multiway and (criterion == WEIGHTED_GAIN or criterion == CHI_SQUARE)
+    return tree.store.multiway and criterion in (WEIGHTED_GAIN, CHI_SQUARE)
 
 
 @kernel

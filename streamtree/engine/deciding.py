@@ -8,7 +8,6 @@ from streamtree.engine.contest import KEEP, contest
 from streamtree.engine.costs import (
     gain_divisor,
     may_split,
-    one_bit,
     required_gain,
     slack,
     standing,
@@ -27,7 +26,7 @@ from streamtree.engine.floors import (
 from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
 from streamtree.engine.lowering import least, most
 from streamtree.engine.nodes import collect_rows, rows_agree
-from streamtree.engine.probing import PROBE_COST, probe
+from streamtree.engine.probing import probe, probe_is_due
 
 # After leaving out its oldest rows, a node passes with this much of its slack used. Its records
 # come and go at one rate, so its test's cost hardly moves.
@@ -104,11 +103,7 @@ def _wait_or_probe(tree: Tree, index: int) -> int:
     if store.tolerance == 0 or store.min_gain == 0:
         return NONE
     node.patience = int(node.size * store.tuning[5] + store.tuning[6])
-    large = node.cost >= PROBE_COST * one_bit(store, node) and node.probe_in <= 0
-    if not large or store.bagging or required_gain(store, node) > slack(store, node):
-        return NONE
-    node.probe_in = node.size
-    return probe(tree, index)
+    return probe(tree, index) if probe_is_due(tree, index, 0.0) else NONE
 
 
 @kernel
@@ -125,6 +120,11 @@ def decide(tree: Tree, index: int) -> int:
         ratio = (node.cost - cost) / gain_divisor(tree, index) if defended else 0.0
         _set_penalty(tree, index, most(ratio, 0.0))
     pay_debt(tree, index)
+    if defended and node.scored and probe_is_due(tree, index, node.cost - cost):
+        collect_rows(tree, index, 0)
+        found = probe(tree, index)
+        if found != NONE:
+            return found
     bar = standing(tree, index, cost) if defended else node.cost - entry_gain(store, node)
     if node.kind != LEAF and not defended:
         tree.floors[index, node.feature] = 0.0

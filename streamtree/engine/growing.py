@@ -112,6 +112,7 @@ def settle(tree: Tree, index: int) -> None:
             tree.work.rows[count], row = row, tree.links[row].older
             count += 1
         recount_recent(tree, index, count)
+    node.probe_in = node.size
     if holds(tree, index):
         return
     winner = decide(tree, index)

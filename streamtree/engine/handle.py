@@ -16,6 +16,7 @@ from streamtree.engine.costs import xlogx_table
 from streamtree.engine.lanes import LANES
 from streamtree.engine.layout import NONE, SQUARED_ERROR, Feature, Model, Node, Tree
 from streamtree.engine.memory import Span
+from streamtree.engine.nodes import SEED_RANGE
 from streamtree.engine.predicting import EXPERTS, STRENGTHS
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ class Engine:
         for number in range(rules.n_trees):
             tree = Tree.from_address(self.model.trees.address + number * ctypes.sizeof(Tree))
             tree.point("store", self.store)
-            tree.number, tree.seed = number, (seed + number * 0x9E3779B97F4A7C15) % UNLIMITED
+            tree.number, tree.seed = number, (seed + number * 0x9E3779B97F4A7C15) % SEED_RANGE
             tree.scores.assign(np.zeros(EXPERTS))
             tree.mix.assign(np.full(EXPERTS, 1 / EXPERTS))
             tree.work.lane_sizes.resize(LANES)
@@ -124,7 +125,7 @@ class Engine:
         tree.n_nodes, tree.free = 1, NONE
         root = self.root(tree)
         root.parent = root.child = root.sibling = root.newest = root.core_from = NONE
-        root.n_features, root.seed = tree.n_features, (tree.seed + tree.learned) % UNLIMITED
+        root.n_features, root.seed = tree.n_features, (tree.seed + tree.learned) % SEED_RANGE
         for table in (tree.counts, tree.recent, tree.floors, tree.cores):
             table.assign(np.zeros((1, table.width)))
 

@@ -56,7 +56,7 @@ class Node(Struct):
     covers_to: i32  # ...to just before here
     core_from: i32  # the cores cover the rows from here to `covers_to`; NONE without cores
     n_features: i32  # features known when the node was last written to
-    probe_in: i32  # records that a leaf takes before it next looks for an interaction
+    probe_in: i32  # records that the node takes before it next looks for an interaction
     reserve: f32  # the share of the slack spent on leaving the oldest rows out of the floors
     seed: i64  # draws the node's features in a forest
     mean: f64  # regression: the mean is `mean + mean_error`, to twice a float's precision

@@ -16,14 +16,16 @@ FAST_FADE, SLOW_FADE = 0.8, 0.98
 RECENT_ROWS = 256
 # Fading counts are cut to zero here, before they reach the slow subnormal range.
 _VANISHED = 1e-100
+# Small enough that sums of seeds never overflow, which LLVM assumes that they do not.
+SEED_RANGE = 2**60
 
 
 @inlined
 def scramble(seed: int) -> int:
-    """Return the next of a sequence of well-mixed, non-negative 63-bit numbers."""
-    seed = (seed + 0x1E3779B97F4A7C15) & 0x7FFFFFFFFFFFFFFF
-    seed = ((seed ^ seed >> 30) * 0x3F58476D1CE4E5B9) & 0x7FFFFFFFFFFFFFFF
-    seed = ((seed ^ seed >> 27) * 0x14D049BB133111EB) & 0x7FFFFFFFFFFFFFFF
+    """Return the next of a sequence of well-mixed numbers below `SEED_RANGE`."""
+    seed = (seed + 0x1E3779B97F4A7C15) & (SEED_RANGE - 1)
+    seed = ((seed ^ seed >> 30) * 0x3F58476D1CE4E5B9) & (SEED_RANGE - 1)
+    seed = ((seed ^ seed >> 27) * 0x14D049BB133111EB) & (SEED_RANGE - 1)
     return seed ^ seed >> 31
 
 

@@ -16,6 +16,7 @@ from streamtree.engine.lowering import bits_of, least, most, part
 from streamtree.engine.memory import Span, f64
 from streamtree.engine.nodes import (
     RECENT_ROWS,
+    SEED_RANGE,
     collect_rows,
     count_row,
     differs,
@@ -70,7 +71,7 @@ def _copies(tree: Tree) -> int:
     store = tree.store
     if not store.bagging:
         return 1
-    chance = scramble(tree.seed + scramble(tree.learned)) / 2.0**63
+    chance = scramble(tree.seed + scramble(tree.learned)) / SEED_RANGE
     copies, mass = 0, math.exp(-store.tuning[8])
     while chance > mass and copies < 32:
         chance -= mass

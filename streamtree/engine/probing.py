@@ -1,60 +1,75 @@
 """Looking for features that help only together, as in XOR or on a checkerboard.
 
-No test gains anything at such a leaf, so any test is within the bound. The rows at one end of a
-feature are scored alone. A test that stands out among them is a good one to split the leaf on.
+No test gains more than noise at such a node, so any test is within the bound. The rows at one end
+of a feature are scored alone. A test that stands out among them is a good one for the node.
 """
 
 from __future__ import annotations
 
 import math
 
-from streamtree.engine.compiling import kernel
-from streamtree.engine.costs import one_bit
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.costs import one_bit, required_gain, slack
 from streamtree.engine.floors import choose_all
 from streamtree.engine.layout import LEAF, NONE, Tree
 from streamtree.engine.lowering import least, most, part, resized
 from streamtree.engine.scoring import load_sample, order_by, score_sample
 from streamtree.engine.sorting import sort_rows
 
-# A leaf is first probed at this cost in bits, and again each time its records have doubled.
+# The least cost, in bits, of a node worth probing.
 PROBE_COST = 64.0
+# A node is probed again when its records have doubled, and have paid for this many values each.
+VALUES_PER_RECORD = 32
 # Rows that an end is taken from, and the fewest and most rows in an end.
-POOL, SMALLEST_END, LARGEST_END = 2048, 24, 256
+POOL, SMALLEST_END, LARGEST_END = 2048, 32, 256
 # Features whose ends are tried in one probe. Later probes start elsewhere.
 ENDS = 32
 # Bits that a test must gain, beyond those needed to name two features. Noise rarely gains 10.
 CLEAR_GAIN = 12.0
 
 
+@inlined
+def probe_is_due(tree: Tree, index: int, gain: float) -> bool:
+    store, node = tree.store, tree.nodes[index]
+    if node.probe_in > 0 or store.tolerance == 0 or store.bagging or node.penalty:
+        return False
+    bit = one_bit(store, node)
+    is_free = most(gain, required_gain(store, node)) <= slack(store, node)
+    return is_free and gain < CLEAR_GAIN * bit and node.cost >= PROBE_COST * bit
+
+
 @kernel
-def _take_end(tree: Tree, index: int, feature: int) -> int:
-    """Put in `work.end_rows` rows with the lowest values, or with the newest row's nominal value."""
-    work, size = tree.work, tree.nodes[index].size
-    load_sample(tree, index, part(work.rows, 0, size), (size + POOL - 1) // POOL)
-    present, count = order_by(tree, feature), 0
-    if tree.store.features[feature].nominal:
-        for at in range(work.size):
-            if count < LARGEST_END and work.columns[at] == work.columns[0]:
-                work.end_rows[count] = work.sample[at]
-                count += 1
+def _take_end(tree: Tree, feature: int, wanted: int) -> int:
+    """List the sample's rows with the lowest values, or with its first row's nominal value."""
+    work, values = tree.work, tree.store.values
+    if not tree.store.features[feature].nominal:
+        count = least(order_by(tree, feature), wanted)
+        for at in range(count):
+            work.end_rows[at] = work.sample[work.order[at]]
         return count
-    count = least(present, most(present // 8, SMALLEST_END))
-    for at in range(count):
-        work.end_rows[at] = work.sample[work.order[at]]
+    count = 0
+    for at in range(work.size):
+        if count < wanted and values[work.sample[at], feature] == values[work.sample[0], feature]:
+            work.end_rows[count] = work.sample[at]
+            count += 1
     return count
 
 
 @kernel
 def probe(tree: Tree, index: int) -> int:
-    """Return a feature worth splitting a leaf on, with its test in `work.tests`, or NONE."""
+    """Return a feature worth splitting a node on, with its test in `work.tests`, or NONE."""
     work, node = tree.work, tree.nodes[index]
     if work.end_rows.length < LARGEST_END:
         work.end_rows = resized(work.end_rows, LARGEST_END)
     sort_rows(work, node.size)
     n_chosen = choose_all(tree, index)
     clear_gain = (CLEAR_GAIN + 2 * math.log2(n_chosen)) * one_bit(tree.store, node)
-    for attempt in range(least(n_chosen, ENDS)):
-        count = _take_end(tree, index, work.chosen[(node.weight + attempt) % n_chosen])
+    step, attempts = (node.size + POOL - 1) // POOL, least(n_chosen, ENDS)
+    end_size = most(node.size // step // 8, SMALLEST_END)
+    node.probe_in = most(node.size, attempts * n_chosen * end_size // VALUES_PER_RECORD)
+    for attempt in range(attempts):
+        load_sample(tree, index, part(work.rows, 0, node.size), step)
+        count = _take_end(tree, work.chosen[(node.weight + attempt) % n_chosen], end_size)
         if count < SMALLEST_END:
             continue
         load_sample(tree, index, part(work.end_rows, 0, count), 1)

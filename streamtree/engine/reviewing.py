@@ -168,19 +168,21 @@ def _change_test(tree: Tree, index: int, feature: int) -> None:
 
 
 @kernel
-def _review(tree: Tree, index: int) -> None:
+def _review(tree: Tree, index: int) -> bool:
+    """Return whether the node was probed, and may have taken a test that is out of bound."""
     node = tree.nodes[index]
     if node.unmeasured:
         collect_rows(tree, index, 0)
         measure(tree, index)
     if holds(tree, index):
-        return
+        return False
     tree.counters.reviews += 1
     if node.n_features < tree.n_features:
         admit_new_features(tree, index)
+    probe_in = node.probe_in
     winner = decide(tree, index)
     if winner == KEEP:
-        return
+        return False
     if winner != NONE:
         _change_test(tree, index, winner)
     elif node.kind != LEAF:
@@ -189,6 +191,7 @@ def _review(tree: Tree, index: int) -> None:
         set_limit(tree, index)
     else:
         tree.nodes[index].limit = 0.0
+    return tree.nodes[index].probe_in > probe_in
 
 
 @kernel
@@ -198,6 +201,7 @@ def review_pending(tree: Tree) -> None:
     while index != NONE:
         pending = tree.nodes[index].pending
         if pending:
-            _review(tree, index)
+            while _review(tree, index):
+                pass
             tree.nodes[index].pending = False
         index = next_in_preorder(tree, index, pending)

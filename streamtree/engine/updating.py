@@ -81,6 +81,7 @@ def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> None:
         node = tree.nodes[index]
         head = node.newest
         _count(tree, index, row, 1)
+        node.probe_in -= node.probe_in > 0
         if is_new and store.smoothing:
             fade_in(tree, index, row)
         if node.kind == LEAF:
@@ -94,7 +95,6 @@ def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> None:
         node.uniform = node.size > 1 and rows_agree(tree, head, row)
     link_row(tree, node, row, head)
     node.patience -= node.patience > 0
-    node.probe_in -= node.probe_in > 0
     _check_path(tree, index, top)
 
 

@@ -74,7 +74,7 @@ class ITIClassifier(TreeClassifier):
         *,
         criterion: str = "info_gain",
         tolerance: float = 0.05,
-        min_gain: float = 3.0,
+        min_gain: float = 2.0,
         smoothing: bool = True,
         max_depth: int | None = None,
         min_samples_split: int = 2,

@@ -175,9 +175,7 @@ def child_for(node, x):
     return None
 
 
-def assert_within_bound(
-    document, records, tolerance, criterion="info_gain", min_gain=0, **limits
-):
+def assert_within_bound(document, records, tolerance, criterion="info_gain", min_gain=0, **limits):
     """Check every node's counts, threshold and cost against all its possible tests."""
     held, depths = {0: list(records)}, {0: 0}
     for index, node in enumerate(document["nodes"]):

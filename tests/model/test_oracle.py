@@ -72,7 +72,11 @@ def test_default_mode_is_within_its_bound(criterion, seeds):
         window, limits = random_limits(seed)
         tolerance = [0.05, 0.01, 0.2][seed % 3]
         settings = {"tolerance": tolerance, "window": window and 2 * window, **limits}
-        model = ITIRegressor(**settings) if regression else ITIClassifier(criterion=criterion, **settings)
+        model = (
+            ITIRegressor(**settings)
+            if regression
+            else ITIClassifier(criterion=criterion, **settings)
+        )
         records = awkward_stream(seed, 50 if regression else 90, regression, offset=1e9)
         for held in held_after_each_change(model, records, seed, settings["window"]):
             document = model.snapshot().to_dict()

@@ -1,6 +1,7 @@
 # Apache Kafka, a feeder of demo records, and streamtree learning from them.
 #
 #   docker compose up --build
+#   docker compose --profile cluster up --build     # also three workers of `streamtree cluster`
 #
 # From the host, the broker is at localhost:9092 and the metrics at http://localhost:9464/metrics.
 
@@ -57,6 +58,19 @@ services:
     volumes:
       - streamtree:/data
     # Time to finish the batch and write a checkpoint.
+    stop_grace_period: 30s
+    restart: on-failure
+    depends_on:
+      topic:
+        condition: service_completed_successfully
+
+  # No volume: a worker's state is in its changelog, and a new one rebuilds it from there.
+  worker:
+    profiles: [cluster]
+    build: .
+    command: [cluster, --config, /opt/streamtree/configs/cluster.toml]
+    deploy:
+      replicas: 3
     stop_grace_period: 30s
     restart: on-failure
     depends_on:

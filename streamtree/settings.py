@@ -74,6 +74,12 @@ def _client(value: Any) -> str:
     return value
 
 
+def _per(value: Any) -> str:
+    if value not in ("key", "partition"):
+        raise ValueError("key or partition")
+    return value
+
+
 def _job_name(value: Any) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", _text(value)):
         raise ValueError("at most 200 letters, digits, dots, dashes and underscores")
@@ -159,6 +165,9 @@ class Settings:
     metrics_port: int | None = _option(None, _port, "PORT", "serve Prometheus metrics there")
     metrics_host: str = _option("127.0.0.1", _text, "HOST", "the address that serves metrics")
 
+    per: str = _option("key", _per, "WHAT", "a model for each key, or for each partition")
+    model_memory: int = _option(512, _count, "MIB", "past this much, idle models leave memory")
+
     read: ReadOptions = field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
@@ -197,6 +206,7 @@ _OPTIONS = {
 # For commands that take only some of the flags.
 READ_FLAGS = tuple(_READ_OPTIONS)
 KAFKA_FLAGS = ("kafka", "kafka_client")
+_CLUSTER_FLAGS = ("per", "model_memory")
 
 
 def _flag(name: str) -> str:
@@ -208,9 +218,11 @@ def add_flags(
     *,
     only: Collection[str] | None = None,
     without: Collection[str] = (),
+    cluster: bool = False,
 ) -> None:
     """Add `--config` and a flag for each setting, or for those named."""
     parser.add_argument("--config", metavar="FILE", help="settings in TOML; flags win")
+    without = {*without, *(() if cluster else _CLUSTER_FLAGS)}
     for name, option in _OPTIONS.items():
         if name in without or (only is not None and name not in only):
             continue
@@ -248,6 +260,9 @@ def read_values(args: argparse.Namespace) -> dict[str, Any]:
 def load_settings(args: argparse.Namespace) -> Settings:
     """Build the settings from a parser that `add_flags` prepared."""
     values = read_values(args)
+    for name in _CLUSTER_FLAGS:
+        if name in values and not hasattr(args, name):
+            raise SettingsError(f"{args.config}: {_flag(name)[2:]} is a setting of `cluster` only")
     read = ReadOptions(**{name: values.pop(name) for name in _READ_OPTIONS if name in values})
     return Settings(**values, read=read)
 

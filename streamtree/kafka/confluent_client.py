@@ -48,7 +48,7 @@ _library_log = logging.getLogger("confluent_kafka")
 _library_log.addHandler(logging.NullHandler())
 
 
-def _translate(error: Any) -> StreamtreeError:
+def translate(error: Any) -> StreamtreeError:
     if error.code() == KafkaError._AUTO_OFFSET_RESET:
         return OffsetGone(error.str())
     if error.code() == KafkaError._INVALID_ARG:
@@ -64,7 +64,7 @@ def _translated(*, ignoring: int | None = None) -> Iterator[None]:
         yield
     except KafkaException as error:
         if error.args[0].code() != ignoring:
-            raise _translate(error.args[0]) from error
+            raise translate(error.args[0]) from error
 
 
 class ConfluentClient:
@@ -99,7 +99,7 @@ class ConfluentClient:
         while not answer.done():
             self._admin.poll(0.01)
             if self._last_error is not None and self._last_error.code() in _FINAL:
-                raise _translate(self._last_error)
+                raise translate(self._last_error)
         if answer.exception():
             cause = "no answer" if self._last_error is None else self._last_error.str()
             raise unreachable(self.servers, cause)
@@ -205,7 +205,7 @@ class _Consumer:
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._positions[event.partition()] = event.offset()
             else:
-                raise _translate(error)
+                raise translate(error)
         return messages
 
     def position(self, partition: int) -> int:

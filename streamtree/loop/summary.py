@@ -37,7 +37,8 @@ def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
             f"{_BASELINES[name]} {format_score(score, value)}"
             for name, value in summary["baselines"].items()
         )
-        rows.append((score, f"{format_score(score, summary[score])} ({baselines})"))
+        beside = f" ({baselines})" if baselines else ""
+        rows.append((score, format_score(score, summary[score]) + beside))
     if late := summary.get("late_labels"):
         counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in late.items() if count)
         rows.append(("labels", ", ".join(counts)))

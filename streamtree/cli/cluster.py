@@ -1,0 +1,46 @@
+"""`streamtree cluster`: be one of many workers, with a model for each Kafka key."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import importlib.util
+import warnings
+
+from streamtree.errors import SettingsError
+from streamtree.kafka.address import is_kafka
+from streamtree.settings import Settings, add_flags, load_settings, read_values
+
+# Settings of `run` that are about files, or that Quix Streams settles.
+_RUN_ONLY = ("checkpoint_every", "follow", "keep_snapshots", "overwrite", "kafka_client")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser, without=_RUN_ONLY, cluster=True)
+
+
+def main(args: argparse.Namespace) -> int:
+    for name in sorted(read_values(args).keys() & set(_RUN_ONLY)):
+        raise SettingsError(f"{args.config}: {name} is a setting of `run`, not of `cluster`")
+    settings = dataclasses.replace(load_settings(args), kafka_client="confluent-kafka")
+    _check_places(settings)
+    if importlib.util.find_spec("quixstreams") is None:
+        raise SettingsError("Quix Streams is not installed; install streamtree[cluster]")
+
+    with warnings.catch_warnings(record=True):  # of Quix's dependencies, about one another
+        from streamtree.cluster.worker import run_worker
+    from streamtree.loop.summary import report
+
+    report(run_worker(settings), settings)
+    return 0
+
+
+def _check_places(settings: Settings) -> None:
+    for flag, names in (("SOURCE", settings.source), ("--labels", settings.labels)):
+        if len(names) > 1 or not all(map(is_kafka, names)):
+            raise SettingsError(f"{flag} must be one topic, as kafka://host:port/topic")
+    for name in ("predictions", "rejects", "snapshots"):
+        if (place := getattr(settings, name)) and not is_kafka(place):
+            raise SettingsError(
+                f"--{name} must be a Kafka topic, which stays in step when a partition moves"
+            )

@@ -1,0 +1,117 @@
+"""Running one batch of messages through the many models that it is for."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from streamtree.cluster.keyed_step import KeyedStep
+from streamtree.cluster.layouts import Layouts
+from streamtree.cluster.singles import MANY_RECORDS, Singles, needs_join, rows_of
+from streamtree.formats import ReadOptions, decode_messages, take
+from streamtree.kafka.client import Message
+from streamtree.kafka.source import message_origin
+from streamtree.loop.feed import RECORDS
+from streamtree.loop.step import BATCH_RECORDS, Lines, Output
+from streamtree.records import Batch, Prepared
+
+Work = list[tuple[KeyedStep, list[Message]]]
+
+
+class Share(NamedTuple):
+    """A model's consecutive rows of a batch."""
+
+    step: KeyedStep
+    start: int
+    stop: int
+
+
+class Runner:
+    """Decodes once for all models, and prepares once for all that read their fields alike."""
+
+    def __init__(self, options: ReadOptions, blank: KeyedStep) -> None:
+        self._options = options
+        self._blank = blank
+        self._layouts = Layouts()
+        # Paths and drift events are reported by `process_many` alone.
+        self._allows_singles = not blank.explain and blank.model.drift_detector is None
+
+    def run(self, side: str, topic: str, work: Work) -> Iterator[Output]:
+        """Yield what there is to publish. Each model's lines come in the order of its messages."""
+        work = sorted(work, key=lambda item: item[0].layout)
+        messages = [message for _, own in work for message in own]
+        steps = [step for step, own in work for _ in own]
+        done = 0
+        while done < len(messages):
+            next_up = messages[done : done + BATCH_RECORDS]
+            records = decode_messages([m[3] for m in next_up], self._options, partial=True)
+            batch = Batch(records, message_origin(topic, next_up[: len(records)]))
+            yield from self._run_batch(side, batch, _shares(steps[done : done + len(records)]))
+            done += len(records)
+
+    def _run_batch(self, side: str, batch: Batch, shares: list[Share]) -> Iterator[Output]:
+        singles = Singles(batch, has_ids=self._blank.fields.id is not None)
+        may_go_alone = self._allows_singles and side == RECORDS
+        for group, prepared in self._prepare(side, batch, shares):
+            first = group[0].start
+            rows = None
+            for step, start, stop in group:
+                if may_go_alone and stop - start < MANY_RECORDS:
+                    rows = rows or rows_of(prepared)
+                    if not needs_join(step, own := rows[start - first : stop - first]):
+                        singles.process(step, start, own)
+                        continue
+                part = Batch(take(batch.records, slice(start, stop)), batch.origin[start:stop])
+                yield step.process_prepared(side, part, _cut(prepared, start - first, stop - first))
+        yield from singles.outputs(regression=self._blank.model.is_regressor)
+
+    def _prepare(
+        self, side: str, batch: Batch, shares: list[Share]
+    ) -> Iterator[tuple[list[Share], Prepared]]:
+        groups = [list(run) for _, run in itertools.groupby(shares, lambda s: s.step.layout)]
+        while groups:
+            group = groups.pop()
+            layout = group[0].step.layout
+            if len(group) > 1 and layout == self._blank.layout:
+                groups += ([share] for share in group)
+                continue
+            records = take(batch.records, slice(group[0].start, group[-1].stop))
+            prepared, after = self._layouts.prepare(layout, side, records)
+            if len(group) == 1:
+                group[0].step.adopt(after)
+            elif after != layout:
+                # Some record brought a new field, which only its own model may learn of.
+                groups += group[: len(group) // 2], group[len(group) // 2 :]
+                continue
+            yield group, prepared
+
+
+def _shares(steps: list[KeyedStep]) -> list[Share]:
+    shares, start = [], 0
+    for step, rows in itertools.groupby(steps):
+        shares.append(Share(step, start, start := start + len(list(rows))))
+    return shares
+
+
+def _cut(prepared: Prepared, start: int, stop: int) -> Prepared:
+    features, ids = prepared.features, prepared.ids
+    return Prepared(
+        features[start:stop] if features.width else features,
+        prepared.labels[start:stop],
+        None if ids is None else ids[start:stop],
+        prepared.errors[start:stop],
+    )
+
+
+def merge(outputs: list[Output]) -> Output:
+    return Output(_join([o.predictions for o in outputs]), _join([o.rejects for o in outputs]))
+
+
+def _join(parts: list[Lines]) -> Lines:
+    parts = [part for part in parts if len(part)]
+    if not parts:
+        return Lines()
+    return Lines(pl.concat([part.text for part in parts]), pl.concat([part.keys for part in parts]))

@@ -1,0 +1,174 @@
+"""The models inside a Quix application, fed in batches within its transactions.
+
+Quix hands over one message at a time, and each is only put in an inbox. It then commits so:
+
+1. It flushes its sinks. This stage is one: it learns the inbox, writes the models' histories to
+   the state transaction, and produces predictions, rejects and snapshots.
+2. It produces the state's changes to the changelog.
+3. It commits all those messages and the input offsets in one Kafka transaction.
+4. It writes the state to the local disk.
+
+A crash before 3 leaves no trace. After 3, the changelog brings any disk up to date.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from quixstreams import Application
+from quixstreams.dataframe import StreamingDataFrame
+from quixstreams.models import TopicManager
+from quixstreams.sinks import BaseSink
+
+from streamtree.cluster.handover import watch_rebalances
+from streamtree.cluster.history import Store
+from streamtree.cluster.models import Inbox, Models
+from streamtree.kafka.client import Client, Message, Outgoing
+from streamtree.kafka.publisher import Destinations
+from streamtree.kafka.topics import usable_bytes
+from streamtree.loop.feed import RECORDS
+from streamtree.loop.schedule import Schedule
+from streamtree.loop.step import BATCH_RECORDS, Lines, Output
+from streamtree.loop.stop import Stop
+from streamtree.settings import Settings
+
+# A batch is cut at so many bytes or models, which bounds its memory and the time to load them.
+BATCH_BYTES, BATCH_MODELS = 32 * 2**20, 2_000
+# librdkafka's default limit for a message, less room for the key and Quix's headers.
+PRODUCER_LIMIT, FRAMING_BYTES = 1_000_000, 1_024
+ENTRY_BYTES = 2**19
+# Kafka compacts only closed segments, and by default closes one at 1 GiB or after a week.
+CHANGELOG_CONFIGS = {"segment.bytes": str(64 * 2**20), "segment.ms": str(3_600_000)}
+CHORE_SECONDS = 0.2
+
+log = logging.getLogger(__name__)
+
+
+class Stage(BaseSink):
+    """`topics` names the input of each side. `emit` takes predictions that go to no topic."""
+
+    def __init__(
+        self,
+        app: Application,
+        frame: StreamingDataFrame,
+        settings: Settings,
+        *,
+        topics: dict[str, str],
+        client: Client,
+        store_name: str = "models",
+        emit: Callable[[Lines], None] | None = None,
+    ) -> None:
+        super().__init__(on_client_connect_success=lambda: None)
+        self._context = frame.processing_context
+        self._stream_id, self._store_name = frame.stream_id, store_name
+        self._by_key = settings.per == "key"
+        self._emit = emit
+        self._to = Destinations(client, app.config.consumer_group, settings, Stop())
+        limit = int(app.config.producer_extra_config.get("message.max.bytes", PRODUCER_LIMIT))
+        for topic in (self._to.predictions, self._to.rejects, self._to.snapshots):
+            if topic:
+                topic.limit = min(topic.limit, limit - FRAMING_BYTES)
+        limit = min(limit, usable_bytes(client, self._register_store(app, frame), Stop()))
+        self.models = Models(settings, topics, self._store, min(ENTRY_BYTES, limit - FRAMING_BYTES))
+        self.models.blank.encodes |= emit is not None
+        self.partitions: set[int] | None = None  # None while the group is rebalancing
+        self._snapshots = Schedule(settings.snapshot_every)
+        self._chores_at = 0.0
+        self.on_paused()
+        self._context.sink_manager.register(self)
+        frame._registry.register_periodic_task(self._between_messages)
+        watch_rebalances(app, topics[RECORDS], self)
+
+    def _register_store(self, app: Application, frame: StreamingDataFrame) -> str:
+        """Return the name of the store's changelog."""
+        TopicManager.ensure_topics_copartitioned(*frame.topics)
+        config = TopicManager.derive_topic_config(frame.topics)
+        config.extra_config.update(CHANGELOG_CONFIGS)
+        self._context.state_manager.register_store(
+            self._stream_id, self._store_name, changelog_config=config
+        )
+        return app._topic_manager.changelog_topics[self._stream_id][self._store_name].name
+
+    def _store(self, partition: int) -> Store:
+        checkpoint = self._context.checkpoint
+        return checkpoint.get_store_transaction(self._stream_id, partition, self._store_name)
+
+    def accept(self, side: str, message: Message) -> None:
+        partition, _, key, value = message
+        self._inboxes[side][partition, key if key and self._by_key else b""].append(message)
+        self._count += 1
+        self._bytes += len(value or b"")
+
+    def add(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError("a stage is a sink only to be flushed; messages go to `accept`")
+
+    def on_paused(self) -> None:
+        """Empty the inbox. Quix calls this when it gives up a transaction to read it again."""
+        self._inboxes: dict[str, Inbox] = defaultdict(lambda: defaultdict(list))
+        self._count = self._bytes = 0
+
+    def _between_messages(self) -> None:
+        """Runs outside the user's error handler, which could swallow a failure and commit."""
+        if (
+            self._count >= BATCH_RECORDS
+            or self._bytes >= BATCH_BYTES
+            or len(self._inboxes[RECORDS]) >= BATCH_MODELS
+        ):
+            self._context.commit_checkpoint(force=True)
+        if (now := time.monotonic()) < self._chores_at or self.partitions is None:
+            return
+        self._chores_at = now + CHORE_SECONDS
+        if self._context.state_manager.recovery_required:
+            return
+        if self._snapshots.is_due(0):
+            with self._snapshots.doing(0):
+                self._finish_all()
+            self._context.commit_checkpoint(force=True)
+        elif not self._count:
+            self.flush()
+
+    def flush(self) -> None:
+        output = self._learn()
+        self.models.evict()
+        self._publish(output)
+
+    def _finish_all(self) -> None:
+        output = self._learn()
+        self.models.snapshot(self.models.held)
+        self._publish(output)
+
+    def _learn(self) -> Output:
+        inboxes, count = self._inboxes, self._count
+        self.on_paused()
+        return self.models.process(inboxes) if count else Output()
+
+    def _publish(self, output: Output) -> None:
+        """The broker's clock for a transaction starts here, after all the slow work."""
+        to = self._to
+        for topic, lines in ((to.predictions, output.predictions), (to.rejects, output.rejects)):
+            if topic and len(lines):
+                self._produce(topic.messages(lines))
+        for name, snapshot in self.models.take_snapshots().items():
+            assert to.snapshots is not None
+            self._produce(to.snapshots.messages(name, snapshot))
+        if self._emit:
+            self._emit(output.predictions)
+
+    def _produce(self, outgoing: Outgoing) -> None:
+        produce, (topic, keys, values, partition) = self._context.producer.produce, outgoing
+        for key, value in zip(keys, values, strict=True):
+            produce(topic, value, key, None, partition)
+
+    def assigned(self, partitions: set[int]) -> None:
+        log.info("this worker has the partitions %s", sorted(partitions))
+        self.partitions = partitions
+        self.models.keep_only(partitions)
+
+    def revoking(self) -> None:
+        # Left to Quix, this flush would run in a thread that it abandons after a while.
+        self._finish_all()
+        self.partitions = None

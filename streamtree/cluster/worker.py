@@ -1,0 +1,238 @@
+"""`streamtree cluster`: one worker, as a Quix application around a `Stage`."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException
+from quixstreams import Application
+from quixstreams.context import message_context
+from quixstreams.exceptions import QuixException
+from quixstreams.models.topics.exceptions import TopicConfigurationMismatch
+from quixstreams.state.exceptions import StateRecoveryOffsetOutOfRange
+from quixstreams.state.rocksdb import RocksDBOptions
+
+from streamtree.cluster.keyed_step import KeyedStep
+from streamtree.cluster.stage import CHORE_SECONDS, Stage
+from streamtree.cluster.status import Ends, Place, Status
+from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.kafka.address import parse_address
+from streamtree.kafka.client import MAX_MESSAGE_BYTES, Client, OffsetGone, Unavailable, patiently
+from streamtree.kafka.confluent_client import translate
+from streamtree.kafka.options import client_options
+from streamtree.kafka.publisher import Destinations
+from streamtree.loop.feed import LABELS, RECORDS
+from streamtree.loop.identity import job_name
+from streamtree.loop.places import open_cluster
+from streamtree.loop.stop import Stop, stop_on_signals
+from streamtree.settings import Settings
+
+# Seconds between commits. A prediction can be read about this long after its record arrives.
+COMMIT_SECONDS = 0.5
+POLL_SECONDS = 0.1
+# A dead worker's partitions wait for its session to end, and for its transaction to.
+CONSUMER_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000}
+PRODUCER_DEFAULTS = {
+    "transaction.timeout.ms": 30_000,
+    "compression.type": "lz4",
+    "message.max.bytes": MAX_MESSAGE_BYTES,
+    "linger.ms": 20,
+}
+# Models in use are in memory already, so RocksDB needs little: Quix would give it 1 GiB.
+STORE_OPTIONS = RocksDBOptions(write_buffer_size=2**23, block_cache_size=2**24)
+
+_DELETED = "Kafka has deleted records that were not yet read; --skip-lost goes on without them"
+_REPARTITIONED = (
+    "the topic's number of partitions has changed, which parts keys from their models; "
+    "start afresh with another --name"
+)
+
+log = logging.getLogger(__name__)
+
+
+def run_worker(settings: Settings) -> dict[str, Any]:
+    """Work until a signal comes or, with `until_end`, the input ends. Return the summary."""
+    score_name = KeyedStep.from_settings(settings).scores.names[0]
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(stop_on_signals())
+        stack.enter_context(_quix_logs())
+        client = stack.enter_context(open_cluster(settings))
+        assert client is not None
+        folder = settings.checkpoint or stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="streamtree-state-")
+        )
+        status = stack.enter_context(contextlib.closing(Status(settings)))
+        worker = Worker(settings, client, folder, status, stop)
+        log.info("running as a worker of the job %s", worker.name)
+        patiently(worker.run, stop)
+        if not stop.requested:
+            status.check_rejects(status.totals)
+        return status.summary(score_name) | {"name": worker.name}
+
+
+class _Application(Application):
+    """Its signal handlers also raise the worker's flag, which outlives any one application."""
+
+    def __init__(self, stop: Stop, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._flag = stop
+
+    def _on_sigterm(self, *received: Any) -> None:
+        signal.signal(received[0], signal.SIG_DFL)
+        self._flag.requested = True
+        self.stop()
+
+    _on_sigint = _on_sigterm
+
+
+class Worker:
+    def __init__(
+        self, settings: Settings, client: Client, folder: str, status: Status, stop: Stop
+    ) -> None:
+        self.name = job_name(settings)
+        self._settings = settings
+        self._client = client
+        self._folder = folder
+        self._status = status
+        self._stop = stop
+        sides = {RECORDS: settings.source, LABELS: settings.labels}
+        self._topics = {side: parse_address(at[0]).topic for side, at in sides.items() if at}
+        self._sides = {topic: side for side, topic in self._topics.items()}
+        self._ends = Ends(patiently(self._find_ends, stop))
+
+    def _find_ends(self) -> dict[Place, int]:
+        ends: dict[Place, int] = {}
+        counts = set()
+        for topic in self._sides:
+            if not (found := self._client.describe(topic)):
+                raise SettingsError(f"there is no topic {topic} at {self._client.servers}")
+            counts.add(found.partitions)
+            first, last = (
+                self._client.log_offsets(topic, range(found.partitions), end=end)
+                for end in (False, True)
+            )
+            ends |= {(topic, number): end for number, end in last.items() if end > first[number]}
+        if len(counts) > 1:
+            raise SettingsError("--labels needs a topic with as many partitions as the records'")
+        return ends
+
+    def run(self) -> None:
+        """Join the group and work. Raise `Unavailable` if joining again may help."""
+        with _translated():
+            self._app = self._application()
+            frames = [
+                self._app.dataframe(self._app.topic(topic, value_deserializer="bytes"))
+                for topic in self._sides
+            ]
+            # Joined, the two topics are read in the order of their timestamps.
+            frame = frames[0] if len(frames) == 1 else frames[0].concat(frames[1])
+            self._stage = Stage(
+                self._app, frame, self._settings, topics=self._topics, client=self._client
+            )
+            frame.update(self._accept, metadata=True)
+            frame._registry.register_periodic_task(self._between_messages)
+            self._consumer = frame.processing_context.consumer
+            self._stage.models.totals = self._status.totals
+            self._ends.seen.clear()
+            self._heard, self._check_at = False, 0.0
+            self._app.run()
+            self._status.totals = self._stage.models.totals
+
+    def _application(self) -> Application:
+        settings = self._settings
+        given: dict[str, Any] = client_options(settings.kafka)
+        if (interval := given.get("max.poll.interval.ms", "")).isdigit():
+            given["max.poll.interval.ms"] = int(interval)  # Quix does arithmetic on this one
+        batch_bytes = Destinations(self._client, self.name, settings, self._stop).batch_bytes
+        return _Application(
+            self._stop,
+            self._client.servers,
+            consumer_group=self.name,
+            processing_guarantee="exactly-once",
+            auto_offset_reset="earliest" if settings.skip_lost else "error",
+            auto_recover_from_source_offset_out_of_range=settings.skip_lost,
+            commit_interval=COMMIT_SECONDS,
+            consumer_poll_timeout=POLL_SECONDS,
+            consumer_extra_config=CONSUMER_DEFAULTS | given,
+            producer_extra_config=PRODUCER_DEFAULTS | {"batch.size": batch_bytes} | given,
+            state_dir=self._folder,
+            rocksdb_options=STORE_OPTIONS,
+            broker_availability_timeout=0,
+            loglevel=None,
+        )
+
+    def _accept(self, value: bytes | None, key: bytes | None, timestamp: int, headers: Any) -> None:
+        context = message_context()
+        topic, partition, offset = context.topic, context.partition, context.offset
+        self._stage.accept(self._sides[topic], (partition, offset, key, value))
+        self._ends.seen[topic, partition] = offset
+        self._heard = True
+
+    def _between_messages(self) -> None:
+        if (now := time.monotonic()) < self._check_at:
+            return
+        idle, self._heard, self._check_at = not self._heard, False, now + CHORE_SECONDS
+        if self._stop.requested:  # before Quix took the signals over
+            self._app.stop()
+        partitions, models = self._stage.partitions, self._stage.models
+        if partitions is None:
+            return
+        places = [(topic, partition) for topic in self._sides for partition in partitions]
+        self._status.totals = models.totals
+        if self._status.is_due():
+            self._status.update(models, self._consumer, places)
+        if self._settings.until_end and self._ends.reached(self._consumer, places, idle=idle):
+            self._app.stop()
+
+
+@contextlib.contextmanager
+def _translated() -> Iterator[None]:
+    """Turn the errors of Quix and Kafka into one line, or into `Unavailable`."""
+    try:
+        yield
+    except (QuixException, KafkaException) as error:
+        raise _translate(error) from error
+
+
+def _translate(error: BaseException) -> StreamtreeError:
+    """Quix wraps errors, and its cleaning up may raise more, so look down the whole chain."""
+    chain = [error]
+    while cause := chain[-1].__cause__ or chain[-1].__context__:
+        chain.append(cause)
+    for each in reversed(chain):
+        if isinstance(each, StreamtreeError):
+            return each
+        if isinstance(each, TopicConfigurationMismatch):
+            return SettingsError(_REPARTITIONED)
+        if isinstance(each, StateRecoveryOffsetOutOfRange):
+            return StreamtreeError(_DELETED)
+        kafka = each.args[0] if isinstance(each, KafkaException) else getattr(each, "error", None)
+        if isinstance(kafka, KafkaError):
+            found = translate(kafka)
+            if isinstance(found, Unavailable):
+                return Unavailable(f"{found}; joining the group again")
+            return StreamtreeError(_DELETED) if isinstance(found, OffsetGone) else found
+    return StreamtreeError(f"Quix Streams stopped: {chain[-1]}")
+
+
+class _Forward(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Both clients get all of --kafka, and each remarks on the settings of the other.
+        if "CONFWARN" not in record.getMessage():
+            log.log(record.levelno, "%s", record.getMessage())
+
+
+@contextlib.contextmanager
+def _quix_logs() -> Iterator[None]:
+    handler, quix = _Forward(logging.WARNING), logging.getLogger("quixstreams")
+    quix.addHandler(handler)
+    try:
+        yield
+    finally:
+        quix.removeHandler(handler)

@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 def serve(snapshots: str, settings: Settings, *, key: str | None = None) -> dict[str, Any]:
     """Predict the records of `settings.source` until they end, and return the summary."""
     _check_apart(snapshots, settings)
-    place = open_place(snapshots, key, settings.kafka_client, settings.kafka)
+    place = open_place(snapshots, key, settings.kafka_client, settings.kafka, average=True)
     with contextlib.closing(place):
         first = _wait_for_first(place) if _is_endless(settings) else place.newest()
         settings = dataclasses.replace(settings, read=_read_options(first, settings.read))

@@ -16,7 +16,7 @@ from streamtree.kafka.client import Message
 from streamtree.kafka.source import message_origin
 from streamtree.loop.feed import RECORDS
 from streamtree.loop.step import BATCH_RECORDS, Lines, Output
-from streamtree.records import Batch, Prepared
+from streamtree.records import Batch, Decoded, Prepared
 
 Work = list[tuple[KeyedStep, list[Message]]]
 
@@ -35,22 +35,34 @@ class Runner:
     def __init__(self, options: ReadOptions, blank: KeyedStep) -> None:
         self._options = options
         self._blank = blank
-        self._layouts = Layouts()
+        self._layouts = Layouts(blank.layout)
         # Paths and drift events are reported by `process_many` alone.
         self._allows_singles = not blank.explain and blank.model.drift_detector is None
 
     def run(self, side: str, topic: str, work: Work) -> Iterator[Output]:
         """Yield what there is to publish. Each model's lines come in the order of its messages."""
+        self._judge_new_models(side, work)
         work = sorted(work, key=lambda item: item[0].layout)
         messages = [message for _, own in work for message in own]
         steps = [step for step, own in work for _ in own]
+        for rows, records in self._decode(messages):
+            batch = Batch(records, message_origin(topic, messages[rows]))
+            yield from self._run_batch(side, batch, _shares(steps[rows]))
+
+    def _decode(self, messages: list[Message]) -> Iterator[tuple[slice, Decoded]]:
         done = 0
         while done < len(messages):
-            next_up = messages[done : done + BATCH_RECORDS]
-            records = decode_messages([m[3] for m in next_up], self._options, partial=True)
-            batch = Batch(records, message_origin(topic, next_up[: len(records)]))
-            yield from self._run_batch(side, batch, _shares(steps[done : done + len(records)]))
-            done += len(records)
+            values = [message[3] for message in messages[done : done + BATCH_RECORDS]]
+            records = decode_messages(values, self._options, partial=True)
+            yield slice(done, done := done + len(records)), records
+
+    def _judge_new_models(self, side: str, work: Work) -> None:
+        """Give each the layout that its first record leads to, so that it can join a group."""
+        new = [(step, own[0]) for step, own in work if step.layout == self._blank.layout]
+        for rows, records in self._decode([first for _, first in new]):
+            layouts = self._layouts.after_first(side, records)
+            for (step, _), layout in zip(new[rows], layouts, strict=True):
+                step.adopt(layout)
 
     def _run_batch(self, side: str, batch: Batch, shares: list[Share]) -> Iterator[Output]:
         singles = Singles(batch, has_ids=self._blank.fields.id is not None)
@@ -75,9 +87,6 @@ class Runner:
         while groups:
             group = groups.pop()
             layout = group[0].step.layout
-            if len(group) > 1 and layout == self._blank.layout:
-                groups += ([share] for share in group)
-                continue
             records = take(batch.records, slice(group[0].start, group[-1].stop))
             prepared, after = self._layouts.prepare(layout, side, records)
             if len(group) == 1:

@@ -22,10 +22,13 @@ class Members:
 
     def take(self, models: dict[str, bytes]) -> bool:
         """Take new snapshots, by name. Return False if the topic is not one of partitions."""
-        if not self._snapshots and not all(map(is_partition_model, models)):
+        keyed = [name for name in models if not is_partition_model(name)]
+        if keyed and not self._snapshots:
             return False
-        for name in filter(is_partition_model, models):
+        for name in models.keys() - keyed:
             self._snapshots[name] = Snapshot.from_bytes(models[name])
+        if keyed:
+            raise SettingsError("the topic now has models for keys as well; choose one with --key")
         return True
 
     def ensemble(self) -> Snapshot:
@@ -46,10 +49,10 @@ class Ensemble(Snapshot):
             "run": {"records": records},
         }
         super().__init__({key: documents[0].get(key) for key in ("task", "read")} | own)
-        weights = [tree["nodes"][0] for tree in (trees_of(each)[0] for each in documents)]
+        roots = [trees_of(document)[0]["nodes"][0] for document in documents]
         self._members = [
             member
-            for member, root in zip(members, weights, strict=True)
+            for member, root in zip(members, roots, strict=True)
             if root.get("count") or member.classes
         ] or members[:1]
 

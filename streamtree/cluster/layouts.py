@@ -6,17 +6,29 @@ read. Most end up with the same judgement, here called a layout. Those are prepa
 
 from __future__ import annotations
 
+import contextlib
+import datetime
 import functools
+import hashlib
 import logging
+import re
+from collections.abc import Iterator
+from typing import Any
 
 import orjson
+import polars as pl
 
 from streamtree.fields import Fields
+from streamtree.formats.decoded import context_of, take
 from streamtree.loop.feed import RECORDS
 from streamtree.records import Decoded, Prepared
 
 # Lines on how fields are read, beyond which tenants with fields of their own are not described.
 MAX_DESCRIBED = 200
+MAX_SHAPES = 1_000
+
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?")
+_ISO_DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +48,31 @@ def shared_fields(layout: bytes) -> tuple[bytes, Fields]:
 
 
 class Layouts:
-    def __init__(self) -> None:
+    def __init__(self, blank: bytes) -> None:
+        self._blank = blank
         self._described: set[str] = set()
+        self._by_shape: dict[tuple[Any, ...], bytes] = {}
+
+    def after_first(self, side: str, records: Decoded) -> Iterator[bytes]:
+        """Yield, for each record, the layout of a model whose first record it is.
+
+        Judging fields takes a millisecond each, so it is done once for records of one shape.
+        """
+        fields = shared_fields(self._blank)[1]
+        missing = context_of(records).options.missing
+        columns = [(c.name, _shapes(c, missing)) for c in fields._feature_columns(records.fields)]
+        if not fields.regression and fields.target in records.fields.columns:
+            labels = records.fields.get_column(fields.target).to_list()
+            columns.append((fields.target, list(map(_digest, labels))))
+        for row, error in enumerate(records.errors):
+            cells = ((name, cells[row]) for name, cells in columns if cells[row] is not None)
+            shape = (side, error is None, *cells)
+            if shape not in self._by_shape:
+                if len(self._by_shape) >= MAX_SHAPES:
+                    self._by_shape.clear()
+                first = take(records, slice(row, row + 1))
+                self._by_shape[shape] = self.prepare(self._blank, side, first)[1]
+            yield self._by_shape[shape]
 
     def prepare(self, layout: bytes, side: str, records: Decoded) -> tuple[Prepared, bytes]:
         """Return the prepared records, and the layout after them."""
@@ -48,3 +83,26 @@ class Layouts:
                 self._described.add(line)
                 log.info("%s", line)
         return prepared, layout_of(fields)
+
+
+def _shapes(column: pl.Series, missing: tuple[str, ...] | None) -> list[Any]:
+    """Return for each cell what its field's kind could depend on, or None if it is missing."""
+    if missing:  # the user's own spellings, which may look like any other value
+        return [cell if cell is None else _digest(cell) for cell in column.to_list()]
+    if column.dtype.is_numeric():
+        return [None if cell is None or cell != cell else "number" for cell in column.to_list()]
+    return [cell if cell is None else _text_shape(cell) for cell in column.to_list()]
+
+
+def _text_shape(cell: Any) -> Any:
+    if type(cell) is str and _DECIMAL.fullmatch(cell):
+        return "decimal"
+    if type(cell) is str and _ISO_DATE.match(cell):
+        with contextlib.suppress(ValueError):
+            datetime.datetime.fromisoformat(cell)
+            return "time", re.sub("[0-9]", "0", cell)
+    return _digest(cell)
+
+
+def _digest(cell: Any) -> bytes:
+    return hashlib.sha256(repr(cell).encode()).digest()

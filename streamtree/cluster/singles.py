@@ -98,6 +98,9 @@ class Singles:
 
     def outputs(self, *, regression: bool) -> Iterator[Output]:
         for classes, answers in self._answers.values():
+            # Encoding costs a call whenever the known classes change. A model only gains them,
+            # so this leaves its own lines in order.
+            answers.sort(key=lambda answer: len(answer.probabilities))
             rows, numbers, ids, *said = zip(*answers, strict=True)
             outcome = _number_outcome(*said) if regression else _class_outcome(classes, *said)
             origin = self.batch.origin[list(rows)]

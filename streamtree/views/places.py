@@ -83,16 +83,22 @@ class _Folder(Place):
 
 
 class _Topic(Place):
-    def __init__(self, name: str, key: str | None, library: str, options: Mapping[str, Any]):
+    def __init__(
+        self, name: str, key: str | None, library: str, options: Mapping[str, Any], average: bool
+    ) -> None:
+        from streamtree.cluster.ensemble import Members
         from streamtree.kafka.snapshots import SnapshotReader
 
         super().__init__(name)
         self._reader = SnapshotReader(name, library=library, options=options, model=key)
         self._key = key
+        self._members = Members() if average else None
         self._warned = False
 
     def poll(self) -> Snapshot | None:
         models = self._reader.poll_models()
+        if self._key is None and self._members and self._members.take(models):
+            return self._members.ensemble() if models else None
         if self._key is None and len(models) > 1:
             keys = ", ".join(sorted(models)[:_KEYS_LISTED])
             raise SettingsError(
@@ -109,10 +115,15 @@ class _Topic(Place):
         self._reader.close()
 
 
-def open_place(name: str, key: str | None, library: str, options: Mapping[str, Any]) -> Place:
-    """`key` picks one model of a topic. `library` and `options` set up the Kafka client."""
+def open_place(
+    name: str, key: str | None, library: str, options: Mapping[str, Any], *, average: bool = False
+) -> Place:
+    """`key` picks one model of a topic. `library` and `options` set up the Kafka client.
+
+    With `average` and no key, a topic with a model for each partition gives their ensemble.
+    """
     if is_kafka(name):
-        return _Topic(name, key, library, options)
+        return _Topic(name, key, library, options, average)
     if key is not None:
         raise SettingsError("--key picks a model from a Kafka topic; files hold only one")
     return _Folder(name) if Path(name).is_dir() else _File(name)

@@ -10,6 +10,7 @@ from collections import defaultdict
 import confluent_kafka as confluent
 import pytest
 import yaml
+from confluent_kafka.admin import NewPartitions
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink, SinkBackpressureError
 
@@ -45,6 +46,12 @@ def test_records_without_a_key_share_their_partitions_model_and_bad_ones_are_kep
     cluster.feed(1)
     refusal = cluster.run("--set", "window=10")
     assert refusal.status == 2 and "--set window was 1000000 and is now 10" in refusal.log
+
+    more = NewPartitions(cluster.input, 5)
+    cluster.broker.admin.create_partitions([more])[cluster.input].result()
+    wait_until(lambda: len(cluster.broker.partitions(cluster.input)) == 5, "a fifth partition")
+    refusal = cluster.run()
+    assert refusal.status == 2 and "number of partitions has changed" in refusal.log
 
 
 def test_the_compose_workers_learn_by_partition_and_predict_averages_them(cluster, tmp_path):
@@ -182,11 +189,10 @@ def application(cluster, **options):
         cluster.broker.servers,
         consumer_group=cluster.name,
         auto_offset_reset="earliest",
-        commit_interval=0.2,
         consumer_poll_timeout=0.1,
         state_dir=cluster.folder / "state",
         loglevel=None,
-        **options,
+        **{"commit_interval": 0.2} | options,
     )
 
 
@@ -200,6 +206,35 @@ def test_the_step_learns_nothing_twice_when_a_sink_pushes_back(cluster):
         app.run(timeout=60)
     assert sink.refused
     check_against_oracle(sink.lines, cluster.pairs, window=30)
+
+
+def test_a_batch_that_was_open_when_the_partitions_were_lost_is_dropped(cluster):
+    cluster.feed(300)
+    app = application(
+        cluster,
+        processing_guarantee="exactly-once",
+        commit_interval=600,
+        consumer_extra_config={"session.timeout.ms": 6_000, "max.poll.interval.ms": 6_000},
+        on_consumer_error=lambda *_: True,
+    )
+    seen, admin = [], cluster.broker.admin
+
+    def was_expelled():
+        return not admin.describe_consumer_groups([cluster.name])[cluster.name].result().members
+
+    def stall_once(record):
+        seen.append(record)
+        if len(seen) == 300:
+            wait_until(was_expelled, "the group to give up on us")
+        elif len(seen) == 600:
+            app.stop()
+
+    frame = app.dataframe(app.topic(cluster.input)).update(stall_once)
+    predict_then_learn(app, frame, target="label", id="id").to_topic(app.topic(cluster.output))
+    with stop_on_signals():
+        app.run(timeout=60)
+    assert len(seen) == 600
+    check_against_oracle(cluster.predictions(), cluster.pairs)
 
 
 def test_the_step_needs_exactly_once_and_known_settings(cluster):

@@ -30,7 +30,7 @@ def _are_distinct(items: Any, *kinds: type) -> bool:
     return type(items) is list and set(map(type, items)) <= {*kinds} and len({*items}) == len(items)
 
 
-def _children(node: dict[str, Any], kinds: dict[Any, bool]) -> list[int]:
+def _children(node: dict[str, Any], kinds: dict[Any, bool]) -> list[Any]:
     """Check an inner node's test, and return its children."""
     branches, missing, name = node["branches"], node.get("missing"), node["feature"]
     ops, children = [b["op"] for b in branches], [b["node"] for b in branches]

@@ -27,7 +27,8 @@ class Readable:
         """Return a pandas frame with a row for each node, as river's trees do."""
         import pandas
 
-        return pandas.DataFrame(views.node_table(self._document())).set_index("node")
+        table = pandas.DataFrame(views.node_table(self._document()))
+        return table.astype({"parent": "Int64"}).set_index("node")
 
     def _repr_html_(self) -> str:
         return str(self.draw()._repr_svg_())

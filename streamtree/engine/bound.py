@@ -13,7 +13,7 @@ from streamtree.engine.costs import (
     tie_margin,
 )
 from streamtree.engine.layout import LEAF, MULTIWAY, NONE, Node, Store, Tree
-from streamtree.engine.lowering import least
+from streamtree.engine.primitives import least
 from streamtree.engine.routing import separates
 
 
@@ -27,9 +27,11 @@ def entry_gain(store: Store, node: Node) -> float:
     if store.tolerance == 0 or store.min_gain == 0:
         return required_gain(store, node)
     bit = one_bit(store, node)
-    caution = least(store.tuning[0] * store.tolerance * node.cost, store.tuning[1] * bit)
+    caution = store.tuning[0] * store.tolerance * node.cost + store.tuning[9] * node.depth * bit
+    caution = least(caution, store.tuning[1] * bit)
     return least(
-        store.min_gain * bit + caution, required_gain(store, node) + slack(store, node) / 2
+        store.min_gain * bit + caution,
+        required_gain(store, node) + store.tuning[10] * slack(store, node),
     )
 
 

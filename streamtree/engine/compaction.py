@@ -33,7 +33,7 @@ def _renumber(tree: Tree, kept: NDArray[Any], kept_before: NDArray[Any]) -> None
     older = links["older"][: len(kept)]
     older[:] = kept_before[older + 1] - 1
     nodes["newest"] = kept_before[nodes["newest"] + 1] - 1
-    for field in ("covers_from", "covers_to"):
+    for field in ("covers_from", "covers_to", "core_to"):
         nodes[field] = kept_before[nodes[field]]
     nodes["core_from"] = np.where(nodes["core_from"] == NONE, NONE, kept_before[nodes["core_from"]])
     tree.oldest, tree.end = 0, len(kept)

@@ -18,12 +18,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import codegen, compiler, config
+from numba.core import codegen, compiler
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from streamtree.engine.lowering import numba_type
+from streamtree.engine.lowering import CHECKS_BOUNDS, numba_type
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -40,6 +40,9 @@ class _Library(codegen.JITCodeLibrary):
         for function in self._final_module.functions:
             if function.name in kernels:
                 function.linkage = "internal"
+                # Inlined into a large caller, a hot loop would run out of registers.
+                if b"alwaysinline" not in b" ".join(function.attributes):
+                    function.add_function_attribute("noinline")
         super()._optimize_final_module()
 
 
@@ -72,7 +75,7 @@ def _signature(function: Callable[..., Any]) -> Any:
 def _lower(function: Callable[..., Any], inline: bool) -> Any:
     name = f"{function.__module__}.{function.__name__}"
     if name not in _compiled:
-        flags = compiler.Flags()
+        flags: Any = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         # Kernels own no arrays, so they need no reference counts or array rewrites.
         flags.nrt, flags.no_rewrites, flags.error_model = False, True, "numpy"
@@ -124,11 +127,11 @@ def entry_point(function: Callable[..., int]) -> tuple[Callable[..., int], int]:
     """
     # numba's cache notices edits to the function's own file only, so name it after all of them.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    digest = hashlib.sha256(sources + repr(config.BOUNDSCHECK).encode()).hexdigest()
+    digest = hashlib.sha256(sources + bytes([CHECKS_BOUNDS])).hexdigest()
     function.__qualname__ = f"{function.__name__}_{digest[:12]}"
-    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": False}
+    options: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": False}
     dispatcher = numba.njit(cache=True, pipeline_class=_IntoOneLibrary, **options)(function)
     # Called directly, this skips the dispatcher's search for a matching signature.
     direct = dispatcher.compile(_signature(function))
     (_compiled[function.__name__],) = dispatcher.overloads.values()
-    return direct, numba.types.CompileResultWAP(_compiled[function.__name__]).address
+    return direct, numba.types.CompileResultWAP(_compiled[function.__name__]).__wrapper_address__()

@@ -8,9 +8,9 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import SQUARES_PER_BIT, required_gain, slack, surprise
 from streamtree.engine.floors import score_chunks
 from streamtree.engine.layout import CHI_SQUARE, LEAF, NONE, WEIGHTED_GAIN, Test, Tree
-from streamtree.engine.lowering import least, most, part
+from streamtree.engine.primitives import least, most, part
 from streamtree.engine.scoring import load_sample, score_sample
-from streamtree.engine.sorting import NETWORK_LIMIT, sort_rows
+from streamtree.engine.sorting import NETWORK_LIMIT
 
 # The outcome when the node's own test stays, unscored.
 KEEP = -2
@@ -51,8 +51,7 @@ def _solve_large(tree: Tree, index: int, count: int, bar: float, defended: bool)
     """Take floors from chunks, which is faster, and solve only the features that then need it."""
     store, work, node = tree.store, tree.work, tree.nodes[index]
     chosen, wanted_below, own_feature = work.chosen, work.pick_below, work.own_feature
-    sort_rows(work, node.size)
-    score_chunks(tree, index, 0, node.size, count)
+    score_chunks(tree, index, part(work.rows, 0, node.size), count)
     work.pick_below, work.own_feature = wanted_below, own_feature
     for at in range(count):
         floor = most(tree.floors[index, chosen[at]], work.tests[chosen[at]].floor)

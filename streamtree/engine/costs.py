@@ -19,8 +19,8 @@ from streamtree.engine.layout import (
     Store,
     Tree,
 )
-from streamtree.engine.lowering import least, most
 from streamtree.engine.memory import Span, f64
+from streamtree.engine.primitives import least, likely, most
 
 # The slack is `tolerance * (cost + SLACK_BITS)`, so that small nodes get some too.
 SLACK_BITS = 80.0
@@ -45,7 +45,7 @@ def xlogx_table() -> np.ndarray:
 
 @inlined
 def xlogx(table: Span[f64], count: int) -> float:
-    return table[count] if count < table.length else count * math.log2(count)
+    return table[count] if likely(count < table.length) else count * math.log2(count)
 
 
 @inlined

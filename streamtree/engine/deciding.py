@@ -8,6 +8,7 @@ from streamtree.engine.contest import KEEP, contest
 from streamtree.engine.costs import (
     gain_divisor,
     may_split,
+    one_bit,
     required_gain,
     slack,
     standing,
@@ -16,7 +17,6 @@ from streamtree.engine.costs import (
     widest_split,
 )
 from streamtree.engine.floors import (
-    RESERVE,
     add_new_rows,
     draw_features,
     look_ahead,
@@ -24,13 +24,13 @@ from streamtree.engine.floors import (
     set_limit,
 )
 from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
-from streamtree.engine.lowering import least, most
 from streamtree.engine.nodes import collect_rows, rows_agree
+from streamtree.engine.primitives import least, most
 from streamtree.engine.probing import probe, probe_is_due
 
-# After leaving out its oldest rows, a node passes with this much of its slack used. Its records
-# come and go at one rate, so its test's cost hardly moves.
-STEADY_SLACK = 0.92
+# The share of its slack that a node first spends on leaving its oldest rows out of the floors, and
+# the least that is worth spending.
+FIRST_RESERVE, LEAST_RESERVE = 0.6, 0.15
 
 
 @inlined
@@ -53,27 +53,38 @@ def _set_penalty(tree: Tree, index: int, penalty: float) -> None:
 
 
 @kernel
+def _looking_ahead_suffices(tree: Tree, index: int, bar: float) -> bool:
+    """Leave out as many old rows as the slack allows, learning that number as it goes."""
+    store, node = tree.store, tree.nodes[index]
+    allowed = slack(store, node)
+    for _ in range(2):
+        look_ahead(tree, index)
+        set_limit(tree, index)
+        headroom = (node.limit + allowed - bar - tree.work.tie) / allowed
+        reserve = (
+            node.reserve
+            + headroom
+            - store.tuning[12]
+            - store.tuning[13] * one_bit(store, node) / allowed
+        )
+        node.reserve = least(most(reserve, LEAST_RESERVE), store.tuning[14])
+        if headroom >= 0 or reserve < LEAST_RESERVE:
+            break
+    return headroom >= 0
+
+
+@kernel
 def _floors_suffice(tree: Tree, index: int, bar: float, defended: bool) -> bool:
     """Raise the floors without scoring any feature on all rows. Return whether that is enough."""
-    store, node, tie = tree.store, tree.nodes[index], tree.work.tie
-    allowed, share = slack(store, node), store.tuning[4]
+    store, node = tree.store, tree.nodes[index]
     may_wait = defended or (node.kind == LEAF and node.patience > 0)
-    looks_ahead = node.expired and may_wait and allowed > 0
-    if looks_ahead:
-        node.reserve = least(1.25 * node.reserve, RESERVE) if node.reserve else RESERVE
-        look_ahead(tree, index)
-        share = STEADY_SLACK
-    else:
-        add_new_rows(tree, index)
-    node.expired = False
-    set_limit(tree, index)
     if not defended:
         bar = node.cost - required_gain(store, node)
-    if may_wait and bar + tie <= node.limit + share * allowed:
-        return True
-    if looks_ahead:
-        node.reserve = most(node.reserve / 2, 0.01)
-    return False
+    if may_wait and node.reserve and store.tolerance:
+        return _looking_ahead_suffices(tree, index, bar)
+    add_new_rows(tree, index)
+    set_limit(tree, index)
+    return may_wait and bar + tree.work.tie <= node.limit + store.tuning[4] * slack(store, node)
 
 
 @kernel

@@ -13,11 +13,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.layout import NONE, UNSEEN, Model
-from streamtree.engine.lowering import BYTES, INT, call_c
+from streamtree.engine.lowering import BYTES, INT, intrinsic
+from streamtree.engine.primitives import call_c
 
 # Every object's header ends with the address of its type.
 _TYPE_OFFSET = object.__basicsize__ - 8

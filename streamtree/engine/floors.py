@@ -8,19 +8,21 @@ from __future__ import annotations
 import math
 
 from streamtree.engine.compiling import inlined, kernel
-from streamtree.engine.costs import slack, tie_margin
+from streamtree.engine.costs import one_bit, slack, tie_margin
 from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
-from streamtree.engine.lowering import least, most, part
+from streamtree.engine.memory import Span, i32
 from streamtree.engine.nodes import collect_rows, differs, scramble
+from streamtree.engine.primitives import least, most, part
 from streamtree.engine.scoring import load_sample, score_sample
-from streamtree.engine.sorting import sort_rows
+from streamtree.engine.sorting import partition_rows, select_newest, sort_rows
 
 # Rows scored at once for a floor. More would sort slower; each chunk costs the floor about 5 bits.
 CHUNK = 1024
-# The slack, in records' worth of cost, from which a node can afford the 5 bits that a core costs.
-CORE_SIZE = 600
-# The most of its slack that a node spends on leaving its oldest rows out of the floors.
-RESERVE = 0.7
+# The slack, in bits, from which a node can afford the 5 bits or so that a core costs its floors.
+CORE_SLACK = 14.0
+# The share of a node's rows that its core leaves out. Near the root of the share that the floors
+# leave out, scoring the core again and scoring the rest cost about the same.
+CORE_GAP = 0.18
 # Cores are single precision, and must round down.
 _ROUND_DOWN = 1 - 1e-6
 
@@ -36,20 +38,20 @@ def choose_all(tree: Tree, index: int) -> int:
 
 
 @kernel
-def score_chunks(tree: Tree, index: int, start: int, stop: int, n_chosen: int) -> None:
-    """Set each chosen feature's `floor` in `work.tests` for `work.rows[start:stop]`.
-
-    Chunks interleave, so that each is a fair sample. More than one chunk of rows must be in order:
-    the order they are collected in depends on which nodes have been read.
-    """
+def score_chunks(tree: Tree, index: int, rows: Span[i32], n_chosen: int) -> None:
+    """Set each chosen feature's `floor` in `work.tests` for some of a node's rows."""
     work = tree.work
+    if rows.length > CHUNK:
+        # The order that rows are collected in depends on which nodes have been read.
+        sort_rows(work, rows)
     chosen = part(work.chosen, 0, n_chosen)
     for at in range(n_chosen):
         work.tests[chosen[at]].floor = 0.0
     work.pick_below, work.own_feature = -math.inf, NONE
-    n_chunks = (stop - start + CHUNK - 1) // CHUNK
-    for first in range(start, start + n_chunks):
-        load_sample(tree, index, part(work.rows, first, stop - first), n_chunks)
+    # Chunks interleave, so that each is a fair sample.
+    n_chunks = (rows.length + CHUNK - 1) // CHUNK
+    for first in range(n_chunks):
+        load_sample(tree, index, part(rows, first, rows.length - first), n_chunks)
         score_sample(tree, chosen)
         for at in range(n_chosen):
             work.tests[chosen[at]].floor += work.tests[chosen[at]].cost
@@ -70,53 +72,53 @@ def add_new_rows(tree: Tree, index: int) -> None:
     """Raise the floors by the rows that came since they were set."""
     node, work = tree.nodes[index], tree.work
     count = collect_rows(tree, index, node.covers_to)
-    if count > CHUNK:
-        sort_rows(work, count)
     if count > tree.store.tuning[2]:
         n_chosen = choose_all(tree, index)
-        score_chunks(tree, index, 0, count, n_chosen)
+        score_chunks(tree, index, part(work.rows, 0, count), n_chosen)
         for at in range(n_chosen):
-            feature = work.chosen[at]
-            tree.floors[index, feature] += work.tests[feature].floor
-            if node.core_from != NONE:
-                core = tree.cores[index, feature] + work.tests[feature].floor
-                tree.cores[index, feature] = core * _ROUND_DOWN
+            tree.floors[index, work.chosen[at]] += work.tests[work.chosen[at]].floor
         node.covers_to = node.newest + 1
+
+
+@kernel
+def _set_core(tree: Tree, index: int, rows: Span[i32], n_chosen: int) -> None:
+    node, work = tree.nodes[index], tree.work
+    size = int(node.size * (1 - CORE_GAP))
+    node.core_from = select_newest(rows, size, tree.oldest, node.newest + 1)
+    node.core_to = node.newest + 1
+    score_chunks(tree, index, part(rows, 0, size), n_chosen)
+    for at in range(n_chosen):
+        tree.cores[index, work.chosen[at]] = work.tests[work.chosen[at]].floor * _ROUND_DOWN
 
 
 @kernel
 def look_ahead(tree: Tree, index: int) -> None:
     """Set the floors without the node's oldest rows, so that the window drops those for free.
 
-    A large node keeps a core, which leaves out a fifth. Until that fifth is gone, only what remains
-    of it is scored again:
+    A large node keeps the floors of a core of its rows, and scores only those on either side:
 
-        oldest | left out | scored each time |            core            | newest
+        oldest | left out | scored each time |        core        | scored each time | newest
     """
     store, node, work = tree.store, tree.nodes[index], tree.work
-    if node.core_from != NONE:
-        add_new_rows(tree, index)
-    size = collect_rows(tree, index, 0)
-    sort_rows(work, size)
-    affordable = size * slack(store, node) / node.cost
-    kept = size - most(1, least(int(node.reserve * affordable), size // 2))
-    n_chosen, in_core = choose_all(tree, index), 0
-    steady = store.criterion != GAIN_RATIO and store.criterion != CHI_SQUARE
-    if steady and size >= CORE_SIZE and kept > size * 0.9:
-        if node.core_from == NONE or work.rows[kept - 1] > node.core_from:
-            node.core_from = work.rows[size * 4 // 5 - 1]
-            score_chunks(tree, index, 0, size * 4 // 5, n_chosen)
-            for at in range(n_chosen):
-                feature = work.chosen[at]
-                tree.cores[index, feature] = work.tests[feature].floor * _ROUND_DOWN
-        while in_core < kept and work.rows[in_core] >= node.core_from:
-            in_core += 1
-    score_chunks(tree, index, in_core, kept, n_chosen)
+    size, allowed = collect_rows(tree, index, 0), slack(store, node)
+    kept = size - most(1, least(int(size * node.reserve * allowed / node.cost), size // 2))
+    rows = part(work.rows, 0, size)
+    node.covers_from = select_newest(rows, kept, tree.oldest, node.newest + 1)
+    node.covers_to = node.newest + 1
+    rows, n_chosen = part(rows, 0, kept), choose_all(tree, index)
+    # Under gain ratio and chi-square, a row's cost changes as others come and go.
+    has_core = store.criterion not in (GAIN_RATIO, CHI_SQUARE) and kept > size * (1 - CORE_GAP / 2)
+    has_core &= allowed >= store.tuning[11] * one_bit(store, node)
+    if has_core:
+        if node.core_from < node.covers_from:
+            _set_core(tree, index, rows, n_chosen)
+        in_core = partition_rows(rows, node.core_from, node.core_to)
+        rows = part(rows, in_core, kept - in_core)
+    score_chunks(tree, index, rows, n_chosen)
     for at in range(n_chosen):
         feature = work.chosen[at]
-        core = tree.cores[index, feature] if in_core else 0.0
+        core = tree.cores[index, feature] if has_core else 0.0
         tree.floors[index, feature] = core + work.tests[feature].floor
-    node.covers_from, node.covers_to = work.rows[kept - 1], node.newest + 1
 
 
 @kernel

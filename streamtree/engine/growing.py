@@ -7,7 +7,6 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.deciding import decide
 from streamtree.engine.floors import set_limit
 from streamtree.engine.layout import LEAF, MULTIWAY, NONE, Node, Test, Tree
-from streamtree.engine.lowering import resized
 from streamtree.engine.nodes import (
     RECENT_ROWS,
     collect_rows,
@@ -17,6 +16,8 @@ from streamtree.engine.nodes import (
     recount_recent,
     update_cost,
 )
+from streamtree.engine.primitives import part, resized
+from streamtree.engine.probing import schedule_probe
 from streamtree.engine.routing import branch_of, measure
 from streamtree.engine.sorting import sort_rows
 
@@ -69,7 +70,7 @@ def deal_rows(tree: Tree, index: int) -> None:
     """Replace a node's subtree by fresh children of its test. Its rows are in `work.rows`."""
     work, values, links = tree.work, tree.store.values, tree.links
     size, feature = tree.nodes[index].size, tree.nodes[index].feature
-    sort_rows(work, size)
+    sort_rows(work, part(work.rows, 0, size))
     measure(tree, index)
     free_descendants(tree, index)
     start_children(tree, index)
@@ -89,8 +90,7 @@ def collapse(tree: Tree, index: int) -> None:
     free_descendants(tree, index)
     set_test(node, 0, LEAF, 0.0, 0)
     node.low, node.high, node.unmeasured, node.newest = 0.0, 0.0, False, NONE
-    if node.size:
-        sort_rows(tree.work, node.size)
+    sort_rows(tree.work, part(rows, 0, node.size))
     for at in range(node.size - 1, -1, -1):
         tree.links[rows[at]].older, node.newest = node.newest, rows[at]
 
@@ -112,7 +112,7 @@ def settle(tree: Tree, index: int) -> None:
             tree.work.rows[count], row = row, tree.links[row].older
             count += 1
         recount_recent(tree, index, count)
-    node.probe_in = node.size
+    schedule_probe(node)
     if holds(tree, index):
         return
     winner = decide(tree, index)
@@ -147,6 +147,5 @@ def next_in_preorder(tree: Tree, index: int, descend: bool) -> int:
 def gather_rows(tree: Tree, index: int) -> int:
     """Put all a node's rows in `work.rows`, newest first."""
     size = collect_rows(tree, index, 0)
-    if size:
-        sort_rows(tree.work, size)
+    sort_rows(tree.work, part(tree.work.rows, 0, size))
     return size

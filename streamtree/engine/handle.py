@@ -13,7 +13,7 @@ import numpy as np
 
 from streamtree.engine import operations
 from streamtree.engine.costs import xlogx_table
-from streamtree.engine.lanes import LANES
+from streamtree.engine.lanes import KEY_LANES
 from streamtree.engine.layout import NONE, SQUARED_ERROR, Feature, Model, Node, Tree
 from streamtree.engine.memory import Span
 from streamtree.engine.nodes import SEED_RANGE
@@ -24,16 +24,21 @@ if TYPE_CHECKING:
 
 UNLIMITED = 2**62
 _shared_xlogx = functools.cache(xlogx_table)
-TUNING = np.array([0.5, 6.0, 0, 0.5, 0.6, 0.25, 0.0, 1.5, 3.0])
+TUNING = np.array(
+    [0.5, 6.0, 4, 0.4, 0.7, 0.4, 1.0, 1.5, 2.0, 0.0, 0.5, 14, 0.1, 1.5, 2.0, 1.0, 0.5, 0.998]
+)
 # Records times trees in a batch, from which threads repay their start.
 _THREADED_WORK = 2000
 # Scratch spans by the size they need, in features or classes, and those that grow with a node.
 _BY_FEATURE = ("chosen", "batched", "tests", "cell_starts")
 _BY_CLASS = (
-    *("classes", "totals", "sums", "factors"),
+    *("classes", "totals", "sums", "factors", "class_starts"),
     *("missing_totals", "missing_sums", "left_totals", "left_sums"),
 )
-_BY_ROW = ("rows", "sample", "labels", "weights", "amounts", "columns", "keys", "costs", "order")
+_BY_ROW = (
+    *("rows", "sample", "labels", "weights", "amounts"),
+    *("columns", "keys", "costs", "order", "ordered"),
+)
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,8 @@ class Engine:
             tree.number, tree.seed = number, (seed + number * 0x9E3779B97F4A7C15) % SEED_RANGE
             tree.scores.assign(np.zeros(EXPERTS))
             tree.mix.assign(np.full(EXPERTS, 1 / EXPERTS))
-            tree.work.lane_sizes.resize(LANES)
+            tree.work.lane_features.resize(KEY_LANES)
+            tree.work.origins.resize(KEY_LANES)
             self.trees.append(tree)
             self.plant(tree)
         self.reserve_features(1)

@@ -48,16 +48,16 @@ class Node(Struct):
     branch: i32  # which branch of the parent this is: 0 or 1, a code, or MISSING
     unmeasured: flag  # `low`, `high` and their counts must be taken again
     uniform: flag  # a leaf whose records agree on every feature
-    expired: flag  # the window has dropped a row that the floors cover
     scored: flag  # the node has floors
     debt: f64  # how far any floor may have fallen since it was set
     penalty: f64  # the gain ratio at which the floors were set
     covers_from: i32  # the floors cover the rows from here...
     covers_to: i32  # ...to just before here
-    core_from: i32  # the cores cover the rows from here to `covers_to`; NONE without cores
+    core_from: i32  # the same for the cores; NONE without them
+    core_to: i32
     n_features: i32  # features known when the node was last written to
     probe_in: i32  # records that the node takes before it next looks for an interaction
-    reserve: f32  # the share of the slack spent on leaving the oldest rows out of the floors
+    reserve: f32  # once the window drops its rows: the share of the slack that they may cost
     seed: i64  # draws the node's features in a forest
     mean: f64  # regression: the mean is `mean + mean_error`, to twice a float's precision
     mean_error: f64
@@ -103,8 +103,8 @@ class Entries(Struct):
     """One feature's values on a sample, without the missing ones. All spans are borrowed."""
 
     count: i64
-    order: Span[i32]  # entries by ascending value, then one whose value is NaN
-    values: Span[f64]
+    values: Span[f64]  # ascending, then NaN
+    order: Span[i32]  # where each value's label, weight and amount are
     labels: Span[u16]
     weights: Span[i64]
     amounts: Span[f64]
@@ -145,13 +145,21 @@ class Workspace(Struct):
     missing_sums: Span[f64]
     left_totals: Span[i64]  # and for rows left of the threshold
     left_sums: Span[f64]
+    # When all weights are 1, each step of a sweep can be looked up.
+    has_steps: flag
+    size_terms: Span[f64]  # [rows moved - 1]
+    class_steps: Span[f64]  # [class_starts[class] + rows of the class moved]
+    class_starts: Span[i64]
     # Sorting and tallying.
-    columns: Span[f64]
-    keys: Span[f64]
+    columns: Span[f64]  # [row, lane], or one feature alone
+    origins: Span[f64]
+    lane_keys: Span[i32]
+    keys: Span[f64]  # bits for the radix sort
+    ordered: Span[f64]
     costs: Span[f64]  # of each candidate test
     order: Span[i32]
     digits: Span[i32]
-    lane_sizes: Span[i32]
+    lane_features: Span[i32]
     cell_starts: Span[i32]
     cell_totals: Span[i64]
     cell_sums: Span[f64]

@@ -44,6 +44,9 @@ class Span(ctypes.Structure, Generic[T]):
 
     _fields_ = (("address", ctypes.c_void_p), ("length", ctypes.c_int64), ("width", ctypes.c_int64))
     dtype: ClassVar[np.dtype[Any]]
+    address: Any
+    length: int
+    width: int
 
     if TYPE_CHECKING:
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_cost
 from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Node, Tree
-from streamtree.engine.lowering import clear, most, resized, select
+from streamtree.engine.primitives import clear, most, resized, select
 
 # Recent counts keep these shares of their weight with each record through the node.
 FAST_FADE, SLOW_FADE = 0.8, 0.98

@@ -12,7 +12,6 @@ from streamtree.engine.compiling import entry_point, inlined, kernel
 from streamtree.engine.dicts import read_dict
 from streamtree.engine.growing import settle, settle_all
 from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Batch, Model, Store, Tree
-from streamtree.engine.lowering import bits_of, least, most, part
 from streamtree.engine.memory import Span, f64
 from streamtree.engine.nodes import (
     RECENT_ROWS,
@@ -25,6 +24,7 @@ from streamtree.engine.nodes import (
     update_cost,
 )
 from streamtree.engine.predicting import forecast, score_experts
+from streamtree.engine.primitives import bits_of, least, most, part
 from streamtree.engine.reviewing import review_pending
 from streamtree.engine.routing import branch_of, child_at
 from streamtree.engine.sorting import sort_rows
@@ -161,8 +161,7 @@ def _refresh_recent(tree: Tree, index: int) -> None:
         while count < least(node.size, RECENT_ROWS):
             count = collect_rows(tree, index, node.newest - reach)
             reach *= 4
-        if count:
-            sort_rows(tree.work, count)
+        sort_rows(tree.work, part(tree.work.rows, 0, count))
         recount_recent(tree, index, count)
         index = node.parent
 

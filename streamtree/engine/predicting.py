@@ -13,8 +13,8 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.growing import settle
 from streamtree.engine.lanes import LANES, load, spread, store, total
 from streamtree.engine.layout import LEAF, MULTIWAY, NONE, SQUARED_ERROR, Tree, Workspace
-from streamtree.engine.lowering import most, resized
 from streamtree.engine.memory import Span, f64
+from streamtree.engine.primitives import most, resized
 from streamtree.engine.routing import branch_of, child_at
 
 GROUPS = 3

@@ -11,8 +11,8 @@ import math
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import one_bit, required_gain, slack
 from streamtree.engine.floors import choose_all
-from streamtree.engine.layout import LEAF, NONE, Tree
-from streamtree.engine.lowering import least, most, part, resized
+from streamtree.engine.layout import LEAF, NONE, Node, Tree
+from streamtree.engine.primitives import least, most, part, resized
 from streamtree.engine.scoring import load_sample, order_by, score_sample
 from streamtree.engine.sorting import sort_rows
 
@@ -26,6 +26,17 @@ POOL, SMALLEST_END, LARGEST_END = 2048, 32, 256
 ENDS = 32
 # Bits that a test must gain, beyond those needed to name two features. Noise rarely gains 10.
 CLEAR_GAIN = 12.0
+
+
+@inlined
+def _end_size(node: Node) -> int:
+    return most(least(node.size, POOL) // 8, SMALLEST_END)
+
+
+@inlined
+def schedule_probe(node: Node) -> None:
+    values = least(node.n_features, ENDS) * node.n_features * _end_size(node)
+    node.probe_in = most(node.size, values // VALUES_PER_RECORD)
 
 
 @inlined
@@ -61,15 +72,14 @@ def probe(tree: Tree, index: int) -> int:
     work, node = tree.work, tree.nodes[index]
     if work.end_rows.length < LARGEST_END:
         work.end_rows = resized(work.end_rows, LARGEST_END)
-    sort_rows(work, node.size)
+    sort_rows(work, part(work.rows, 0, node.size))
     n_chosen = choose_all(tree, index)
     clear_gain = (CLEAR_GAIN + 2 * math.log2(n_chosen)) * one_bit(tree.store, node)
-    step, attempts = (node.size + POOL - 1) // POOL, least(n_chosen, ENDS)
-    end_size = most(node.size // step // 8, SMALLEST_END)
-    node.probe_in = most(node.size, attempts * n_chosen * end_size // VALUES_PER_RECORD)
-    for attempt in range(attempts):
+    step = (node.size + POOL - 1) // POOL
+    schedule_probe(node)
+    for attempt in range(least(n_chosen, ENDS)):
         load_sample(tree, index, part(work.rows, 0, node.size), step)
-        count = _take_end(tree, work.chosen[(node.weight + attempt) % n_chosen], end_size)
+        count = _take_end(tree, work.chosen[(node.weight + attempt) % n_chosen], _end_size(node))
         if count < SMALLEST_END:
             continue
         load_sample(tree, index, part(work.end_rows, 0, count), 1)

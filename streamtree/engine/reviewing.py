@@ -20,7 +20,6 @@ from streamtree.engine.growing import (
     take_test,
 )
 from streamtree.engine.layout import EQUALS, LEAF, MULTIWAY, NONE, THRESHOLD, Node, Test, Tree
-from streamtree.engine.lowering import least, resized
 from streamtree.engine.nodes import (
     attach,
     collect_rows,
@@ -29,6 +28,7 @@ from streamtree.engine.nodes import (
     recount,
     recount_recent,
 )
+from streamtree.engine.primitives import least, resized
 from streamtree.engine.routing import branch_of, measure, side_of
 from streamtree.engine.updating import insert_row, remove_row
 

@@ -15,7 +15,7 @@ from streamtree.engine.layout import (
     Node,
     Tree,
 )
-from streamtree.engine.lowering import select
+from streamtree.engine.primitives import select
 
 
 @inlined

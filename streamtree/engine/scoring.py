@@ -6,21 +6,12 @@ import math
 
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_factor, xlogx
-from streamtree.engine.lanes import LANES
+from streamtree.engine.lanes import KEY_LANES
 from streamtree.engine.layout import GINI, NONE, SQUARED_ERROR, Tree
-from streamtree.engine.lowering import least, most, part, resized, select
-from streamtree.engine.memory import Span, f64, i32
-from streamtree.engine.sorting import (
-    NETWORK_LIMIT,
-    bit_length,
-    clear_lanes,
-    read_order,
-    reserve_keys,
-    sort_column,
-    sort_key,
-    sort_lanes,
-)
-from streamtree.engine.sweeps import score_entries
+from streamtree.engine.memory import Span, i32
+from streamtree.engine.primitives import least, most, part, resized, select
+from streamtree.engine.sorting import BLOCK, NETWORK_LIMIT, read_lane, sort_column, sort_lanes
+from streamtree.engine.sweeps import score_entries, tabulate_steps
 
 # A nominal feature is tallied in a table of values by classes if that has at most this many cells
 # per sampled row, and `MAX_CELLS` in all. Otherwise sorting its codes is less work.
@@ -31,8 +22,6 @@ MAX_CELLS = 8192
 @kernel
 def _reserve(tree: Tree, size: int) -> None:
     work = tree.work
-    if work.sample.length >= size:
-        return
     work.sample = resized(work.sample, size)
     work.labels = resized(work.labels, size)
     work.weights = resized(work.weights, size)
@@ -41,7 +30,12 @@ def _reserve(tree: Tree, size: int) -> None:
     entries = most(size, least(CELLS_PER_ROW * size, MAX_CELLS)) + 1
     work.order = resized(work.order, entries)
     work.costs = resized(work.costs, 2 * entries)
-    work.columns = resized(work.columns, most(entries, LANES * (least(size, NETWORK_LIMIT) + 1)))
+    work.ordered = resized(work.ordered, entries)
+    small = least(size, NETWORK_LIMIT)
+    work.columns = resized(work.columns, most(size, KEY_LANES * small))
+    work.lane_keys = resized(work.lane_keys, KEY_LANES * (small + BLOCK))
+    work.size_terms = resized(work.size_terms, small)
+    work.class_steps = resized(work.class_steps, small)
     work.cell_labels = resized(work.cell_labels, least(entries, MAX_CELLS))
 
 
@@ -76,8 +70,8 @@ def load_sample(tree: Tree, index: int, rows: Span[i32], step: int) -> None:
     """Make every `step`-th of `rows`, which node `index` holds, the sample."""
     store, work = tree.store, tree.work
     size = (rows.length + step - 1) // step
-    _reserve(tree, size)
-    reserve_keys(work, size)
+    if work.sample.length < size:
+        _reserve(tree, size)
     sample, labels, weights, totals = work.sample, work.labels, work.weights, work.totals
     local_class, links, row_labels = work.local_class, tree.links, store.labels
     n_classes, weight = 0, 0
@@ -97,46 +91,36 @@ def load_sample(tree: Tree, index: int, rows: Span[i32], step: int) -> None:
 
 
 @inlined
-def _score_column(tree: Tree, feature: int, column: Span[f64], count: int) -> None:
+def _score_ordered(tree: Tree, feature: int, count: int) -> None:
     work, entries = tree.work, tree.work.entries
-    column[work.size], work.order[count] = math.nan, work.size
-    entries.count, entries.order, entries.values = count, work.order, column
+    work.ordered[count] = math.nan
+    entries.count, entries.order, entries.values = count, work.order, work.ordered
     entries.labels, entries.weights, entries.amounts = work.labels, work.weights, work.amounts
     score_entries(tree, feature, count < work.size)
 
 
 @kernel
 def _score_in_lanes(tree: Tree, features: Span[i32]) -> None:
-    """Sort and score up to `LANES` features together."""
+    """Sort and score up to `KEY_LANES` features together."""
     work, values = tree.work, tree.store.values
-    size, sample, keys = work.size, work.sample, work.keys
-    mask, longest = (1 << bit_length(size)) - 1, 0
-    clear_lanes(keys, size)
+    for lane in range(KEY_LANES):
+        work.lane_features[lane] = features[least(lane, features.length - 1)]
+    for at in range(work.size):
+        record = part(values, work.sample[at] * values.width, values.width)
+        for lane in range(KEY_LANES):
+            work.columns[at * KEY_LANES + lane] = record[work.lane_features[lane]]
+    sort_lanes(work)
     for lane in range(features.length):
-        feature, column, count = features[lane], part(work.columns, lane * (size + 1), size), 0
-        for at in range(size):
-            value = values[sample[at], feature]
-            column[at] = value
-            keys[count * LANES + lane] = sort_key(value, at, mask)
-            count += value == value
-        keys[count * LANES + lane] = math.inf
-        work.lane_sizes[lane] = count
-        longest = most(longest, count)
-    sort_lanes(keys, longest)
-    for lane in range(features.length):
-        column, count = part(work.columns, lane * (size + 1), size + 1), work.lane_sizes[lane]
-        read_order(part(keys, lane, count * LANES), LANES, mask, column, work.order, count)
-        _score_column(tree, features[lane], column, count)
+        _score_ordered(tree, features[lane], read_lane(work, lane))
 
 
 @kernel
 def order_by(tree: Tree, feature: int) -> int:
-    """Fill `work.columns` and `work.order` for one feature. Return how many values it has."""
+    """Fill `work.order` and `work.ordered` for one feature. Return how many values it has."""
     work, values = tree.work, tree.store.values
-    sample, column = work.sample, work.columns
     for at in range(work.size):
-        column[at] = values[sample[at], feature]
-    return sort_column(work, column, work.size)
+        work.columns[at] = values[work.sample[at], feature]
+    return sort_column(work)
 
 
 @kernel
@@ -171,15 +155,15 @@ def _score_table(tree: Tree, feature: int, start: int) -> None:
     n_codes, n_classes = tree.store.features[feature].n_codes, work.n_classes
     n_cells = n_codes * n_classes
     totals = part(work.cell_totals, start, n_cells)
-    order, values, labels = work.order, work.columns, work.cell_labels
+    order, values, labels = work.order, work.ordered, work.cell_labels
     cell, count, weight = 0, 0, 0
     for code in range(n_codes):
         for label in range(n_classes):
-            order[count], values[cell], labels[cell] = cell, code, label
+            order[count], values[count], labels[cell] = cell, code, label
             count += select(totals[cell] > 0, 1, 0)
             weight += totals[cell]
             cell += 1
-    order[count], values[n_cells] = n_cells, math.nan
+    values[count] = math.nan
     entries.count, entries.order, entries.values, entries.labels = count, order, values, labels
     entries.weights, entries.amounts = totals, part(work.cell_sums, start, n_cells)
     score_entries(tree, feature, weight < work.weight)
@@ -201,14 +185,18 @@ def score_sample(tree: Tree, features: Span[i32]) -> None:
         else:
             work.batched[n_sorted] = features[at]
             n_sorted += 1
+    is_small = work.size <= NETWORK_LIMIT
+    work.has_steps = n_sorted > 0 and is_small and work.weight == work.size
+    work.has_steps &= tree.store.criterion < GINI
+    if work.has_steps:
+        tabulate_steps(tree)
     if n_tallied:
         tallied = part(work.batched, n_sorted, n_tallied)
         _tally(tree, tallied)
         for at in range(n_tallied):
             _score_table(tree, tallied[at], work.cell_starts[at])
-    if work.size <= NETWORK_LIMIT:
-        for at in range(0, n_sorted, LANES):
-            _score_in_lanes(tree, part(work.batched, at, least(LANES, n_sorted - at)))
-    else:
-        for at in range(n_sorted):
-            _score_column(tree, work.batched[at], work.columns, order_by(tree, work.batched[at]))
+    for at in range(0, n_sorted, KEY_LANES if is_small else 1):
+        if is_small:
+            _score_in_lanes(tree, part(work.batched, at, least(KEY_LANES, n_sorted - at)))
+        else:
+            _score_ordered(tree, work.batched[at], order_by(tree, work.batched[at]))

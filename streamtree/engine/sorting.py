@@ -1,7 +1,7 @@
 """Sorting a sample by feature values, and rows by age.
 
-A sort key is a value with its place in the sample written over the lowest bits. The few values
-that this makes equal are put right afterwards.
+A sort key is a shortened value followed by its place in the sample. The few values that shortening
+makes equal are put right when the keys are read back.
 """
 
 from __future__ import annotations
@@ -9,13 +9,24 @@ from __future__ import annotations
 import math
 
 from streamtree.engine.compiling import inlined, kernel
-from streamtree.engine.lanes import LANES, load, spread, store
+from streamtree.engine.lanes import KEY_LANES, LAST_KEY, load, ordered, sort_keys, store
 from streamtree.engine.layout import Workspace
-from streamtree.engine.lowering import bits_of, float_of, least, most, part, resized, select
 from streamtree.engine.memory import Span, f64, i32
+from streamtree.engine.primitives import (
+    bits_of,
+    float_of,
+    leading_zeros,
+    least,
+    likely,
+    most,
+    part,
+    resized,
+    select,
+)
 
-# Past this many values, the network's n log^2 n comparisons cost more than a radix sort.
-NETWORK_LIMIT = 4096
+# Past this many values, the network's n log^2 n comparisons cost more than a radix sort, and
+# its 32-bit keys have too few bits left for the value.
+NETWORK_LIMIT = 2048
 # Keys in each lane that the network holds in registers at once, times two.
 BLOCK = 4
 _MAGNITUDE = 2**63 - 1
@@ -23,64 +34,47 @@ _MAGNITUDE = 2**63 - 1
 
 @inlined
 def bit_length(number: int) -> int:
-    length = 0
-    while number >> length:
-        length += 1
-    return length
+    return 64 - leading_zeros(number)
 
 
 @inlined
-def sort_key(value: float, place: int, mask: int) -> float:
-    # Zero must not become subnormal: any library in the process can make the CPU flush those.
-    return float_of(bits_of(select(abs(value) < 1e-300, 1e-300, value)) & ~mask | place)
-
-
-@inlined
-def _sort_block(keys: Span[f64], at: int) -> None:
-    a, b, c, d = load(keys, at), load(keys, at + 1), load(keys, at + 2), load(keys, at + 3)
-    a, b, c, d = least(a, b), most(a, b), least(c, d), most(c, d)
-    a, c, b, d = least(a, c), most(a, c), least(b, d), most(b, d)
+def _sort_block(keys: Span[i32], at: int) -> None:
+    a, b = ordered(load(keys, at), load(keys, at + 1))
+    c, d = ordered(load(keys, at + 2), load(keys, at + 3))
+    (a, c), (b, d) = ordered(a, c), ordered(b, d)
+    b, c = ordered(b, c)
     store(keys, at, a)
-    store(keys, at + 1, least(b, c))
-    store(keys, at + 2, most(b, c))
+    store(keys, at + 1, b)
+    store(keys, at + 2, c)
     store(keys, at + 3, d)
 
 
 @inlined
-def _merge_blocks(keys: Span[f64], low: int, high: int) -> None:
+def _merge_blocks(keys: Span[i32], low: int, high: int) -> None:
     """Leave the lower half of two sorted blocks in `low` and the upper half in `high`."""
-    a, b, c, d = load(keys, low), load(keys, low + 1), load(keys, low + 2), load(keys, low + 3)
-    e, f, g, h = load(keys, high), load(keys, high + 1), load(keys, high + 2), load(keys, high + 3)
-    a, e, b, f = least(a, e), most(a, e), least(b, f), most(b, f)
-    c, g, d, h = least(c, g), most(c, g), least(d, h), most(d, h)
-    c, e, d, f = least(c, e), most(c, e), least(d, f), most(d, f)
+    a, e = ordered(load(keys, low), load(keys, high))
+    b, f = ordered(load(keys, low + 1), load(keys, high + 1))
+    c, g = ordered(load(keys, low + 2), load(keys, high + 2))
+    d, h = ordered(load(keys, low + 3), load(keys, high + 3))
+    (c, e), (d, f) = ordered(c, e), ordered(d, f)
+    (b, c), (d, e), (f, g) = ordered(b, c), ordered(d, e), ordered(f, g)
     store(keys, low, a)
-    store(keys, low + 1, least(b, c))
-    store(keys, low + 2, most(b, c))
-    store(keys, low + 3, least(d, e))
-    store(keys, high, most(d, e))
-    store(keys, high + 1, least(f, g))
-    store(keys, high + 2, most(f, g))
+    store(keys, low + 1, b)
+    store(keys, low + 2, c)
+    store(keys, low + 3, d)
+    store(keys, high, e)
+    store(keys, high + 1, f)
+    store(keys, high + 2, g)
     store(keys, high + 3, h)
 
 
-@inlined
-def clear_lanes(keys: Span[f64], count: int) -> None:
-    """Make the padding sort last."""
-    for at in range(count + BLOCK):
-        store(keys, at, spread(math.inf))
-
-
 @kernel
-def sort_lanes(keys: Span[f64], count: int) -> None:
-    """Sort the keys of four features at once, with no branch that depends on them.
-
-    This is Batcher's merge exchange (Knuth's algorithm 5.2.2M) over sorted blocks.
-    """
+def _run_network(keys: Span[i32], count: int) -> None:
+    """Run Batcher's merge exchange (Knuth's algorithm 5.2.2M) over sorted blocks."""
     blocks = (count + BLOCK - 1) // BLOCK
     for block in range(blocks):
         _sort_block(keys, block * BLOCK)
-    top = (1 << bit_length(blocks - 1)) >> 1 if blocks else 0
+    top = (1 << bit_length(blocks - 1)) >> 1
     bit = top
     while bit:
         reach, wanted, distance = top, 0, bit
@@ -96,10 +90,35 @@ def sort_lanes(keys: Span[f64], count: int) -> None:
         bit >>= 1
 
 
+@inlined
+def place_mask(count: int) -> int:
+    return (1 << bit_length(count - 1)) - 1
+
+
+@kernel
+def sort_lanes(work: Workspace) -> None:
+    """Sort the eight features in `work.columns` at once, with no branch that depends on them."""
+    columns, keys, origins, count = work.columns, work.lane_keys, work.origins, work.size
+    # Single precision tells values apart by their distance from one of them, not from zero.
+    for lane in range(KEY_LANES):
+        at = lane
+        while math.isnan(columns[at]) and at + KEY_LANES < count * KEY_LANES:
+            at += KEY_LANES
+        origins[lane] = columns[at]
+    low, high, mask = load(origins, 0), load(origins, 1), place_mask(count)
+    for at in range(count):
+        distances = load(columns, 2 * at) - low, load(columns, 2 * at + 1) - high
+        store(keys, at, sort_keys(distances[0], distances[1], at, mask))
+    for at in range((BLOCK - 1) * KEY_LANES):
+        keys[count * KEY_LANES + at] = LAST_KEY
+    _run_network(keys, count)
+
+
 @kernel
 def _radix_sort(work: Workspace, count: int, low_bit: int, high_bit: int) -> int:
     """Sort `work.keys` by some of their bits, unsigned. Return where in it the result starts."""
-    width = 11 if count > 2048 else 7
+    passes = (high_bit - low_bit - 1) // least(most(bit_length(count), 4), 11) + 1
+    width = (high_bit - low_bit - 1) // passes + 1
     n_digits = 1 << width
     if work.digits.length < n_digits:
         work.digits = resized(work.digits, n_digits)
@@ -125,63 +144,80 @@ def _radix_sort(work: Workspace, count: int, low_bit: int, high_bit: int) -> int
 
 
 @kernel
-def _repair(order: Span[i32], values: Span[f64], count: int) -> None:
-    """Shell sort: near linear, as only values with equal keys are out of order."""
-    gap = count // 3 + 1
-    while True:
-        for at in range(gap, count):
-            entry, to = order[at], at
-            while to >= gap and values[order[to - gap]] > values[entry]:
-                order[to] = order[to - gap]
-                to -= gap
-            order[to] = entry
-        if gap == 1:
-            return
+def _repair(work: Workspace, count: int) -> None:
+    """Shell sort `work.order` by `work.ordered`, when many keys were equal."""
+    order, values, gap = work.order, work.ordered, count
+    while gap > 1:
         gap = gap // 3 + 1 if gap > 2 else 1
+        for at in range(gap, count):
+            entry, value, to = order[at], values[at], at
+            while to >= gap and values[to - gap] > value:
+                order[to], values[to] = order[to - gap], values[to - gap]
+                to -= gap
+            order[to], values[to] = entry, value
 
 
 @inlined
-def read_order(
-    keys: Span[f64], step: int, mask: int, values: Span[f64], order: Span[i32], count: int
-) -> None:
-    """Turn sorted keys into the exact order of their values."""
-    previous, disorder = -math.inf, False
-    for at in range(count):
-        entry = bits_of(keys[at * step]) & mask
-        order[at] = entry
-        disorder |= values[entry] < previous
-        previous = values[entry]
-    if disorder:
-        _repair(order, values, count)
+def _read_order(work: Workspace, keys: Span[i32], columns: Span[f64], step: int, size: int) -> int:
+    """Fill `work.order` and `work.ordered` from sorted keys, and return how many are not missing."""
+    order, values, mask = work.order, work.ordered, place_mask(work.size)
+    highest, moves_left, count = -math.inf, 8 * size, size
+    for at in range(size):
+        entry = keys[at * step] & mask
+        value = columns[entry * step]
+        order[at], values[at] = entry, value
+        if likely(value >= highest):
+            highest = value
+            continue
+        if value != value:
+            count = at
+            break
+        to = at
+        while to and moves_left and values[to - 1] > value:
+            order[to], values[to] = order[to - 1], values[to - 1]
+            to, moves_left = to - 1, moves_left - 1
+        order[to], values[to] = entry, value
+    if not moves_left:
+        _repair(work, count)
+    return count
 
 
 @kernel
-def sort_column(work: Workspace, values: Span[f64], size: int) -> int:
-    """Fill `work.order` for one feature of a large sample. Return how many values it has."""
-    low_bit = bit_length(size)
-    mask, keys, count = (1 << low_bit) - 1, work.keys, 0
-    for at in range(size):
+def read_lane(work: Workspace, lane: int) -> int:
+    length = work.size * KEY_LANES - lane
+    keys, columns = part(work.lane_keys, lane, length), part(work.columns, lane, length)
+    return _read_order(work, keys, columns, KEY_LANES, work.size)
+
+
+@kernel
+def sort_column(work: Workspace) -> int:
+    """Order the one feature in `work.columns`, and return how many values are not missing."""
+    reserve_keys(work, work.size)
+    mask, keys, values, count = place_mask(work.size), work.keys, work.columns, 0
+    for at in range(work.size):
         bits = bits_of(values[at])
         ascending = bits ^ select(bits < 0, -1, ~_MAGNITUDE)
         keys[count] = float_of(ascending & ~mask | at)
         count += values[at] == values[at]
     if count:
-        start = _radix_sort(work, count, low_bit, 64)
-        read_order(part(keys, start, count), 1, mask, values, work.order, count)
-    return count
+        start = _radix_sort(work, count, bit_length(mask), 64)
+        for at in range(count):
+            work.order[at] = bits_of(keys[start + at]) & mask
+    return _read_order(work, work.order, values, 1, count)
 
 
 @inlined
 def reserve_keys(work: Workspace, count: int) -> None:
-    needed = most(2 * count + 2, LANES * (least(count, NETWORK_LIMIT) + 2 * BLOCK))
-    if work.keys.length < needed:
-        work.keys = resized(work.keys, needed)
+    if work.keys.length < 2 * count:
+        work.keys = resized(work.keys, 2 * count)
 
 
 @kernel
-def sort_rows(work: Workspace, count: int) -> None:
-    """Put `work.rows` in order, newest first."""
-    rows = work.rows
+def sort_rows(work: Workspace, rows: Span[i32]) -> None:
+    """Put rows in order, newest first."""
+    count = rows.length
+    if not count:
+        return
     newest, oldest, disorder = rows[0], rows[0], False
     for at in range(1, count):
         newest, oldest = most(newest, rows[at]), least(oldest, rows[at])
@@ -195,3 +231,35 @@ def sort_rows(work: Workspace, count: int) -> None:
     start = _radix_sort(work, count, 0, bit_length(newest - oldest))
     for at in range(count):
         rows[at] = newest - bits_of(keys[start + at])
+
+
+@kernel
+def partition_rows(rows: Span[i32], low: int, high: int) -> int:
+    """Move the rows from `low` to just before `high` to the front, and return their number."""
+    count = 0
+    for at in range(rows.length):
+        row = rows[at]
+        rows[at], rows[count] = rows[count], row
+        count += (low <= row) & (row < high)
+    return count
+
+
+@kernel
+def select_newest(rows: Span[i32], wanted: int, low: int, high: int) -> int:
+    """Move the newest rows to the front, and return the row just after all the others.
+
+    All rows lie from `low` to just before `high`. This is quickselect, with pivots interpolated.
+    """
+    start, stop = 0, rows.length
+    while start < wanted < stop:
+        share = least(most((wanted - start) / (stop - start), 1 / 16), 15 / 16)
+        pivot = least(high - int(share * (high - low)), high - 1)
+        found = start + partition_rows(part(rows, start, stop - start), pivot, high)
+        if found <= wanted:
+            start, high = found, pivot
+        else:
+            stop, low = found, pivot
+    boundary = 0
+    for at in range(wanted, rows.length):
+        boundary = most(boundary, rows[at] + 1)
+    return boundary

@@ -19,8 +19,8 @@ from streamtree.engine.layout import (
     Tree,
     Workspace,
 )
-from streamtree.engine.lowering import least, most, part, select
 from streamtree.engine.memory import Span, f64
+from streamtree.engine.primitives import least, most, part, select
 from streamtree.engine.routing import midpoint, side_of
 
 
@@ -55,7 +55,7 @@ def _sweep_entropy(tree: Tree, costs: Span[f64], missing_left: bool, nominal: bo
         terms += term - class_terms[label]
         class_terms[label] = term
         cost = kept * (xlogx(table, moved) + xlogx(table, weight - moved)) - terms
-        last_of_value = values[entry] != values[order[at + 1]]
+        last_of_value = values[at] != values[at + 1]
         cost = select(last_of_value, cost, math.inf)
         costs[at] = cost
         lowest = least(cost, lowest)
@@ -66,6 +66,44 @@ def _sweep_entropy(tree: Tree, costs: Span[f64], missing_left: bool, nominal: bo
                 left[label] = count
                 class_terms[label] = xlogx(table, count) + xlogx(table, totals[label] - count)
             moved, terms, value_start = first_moved, first_terms, at + 1
+    return lowest
+
+
+@kernel
+def tabulate_steps(tree: Tree) -> None:
+    """Work out, once for all features, what `_sweep_entropy` adds at each step of unit weight."""
+    work, table = tree.work, tree.store.xlogx
+    size, size_terms, steps = work.size, work.size_terms, work.class_steps
+    start, terms = 0, -work.penalty * table[size]
+    for label in range(work.n_classes):
+        total = work.totals[label]
+        for moved in range(total):
+            before = table[moved] + table[total - moved]
+            steps[start + moved] = table[moved + 1] + table[total - moved - 1] - before
+        work.class_starts[label], start, terms = start, start + total, terms + table[total]
+    for moved in range(size):
+        size_terms[moved] = (1 - work.penalty) * (
+            table[moved + 1] + table[size - moved - 1]
+        ) - terms
+
+
+@kernel
+def _sweep_steps(work: Workspace, costs: Span[f64]) -> float:
+    """Do as `_sweep_entropy` does for a number, with missing values on the right."""
+    entries, cursors, steps = work.entries, work.left_totals, work.class_steps
+    for label in range(work.n_classes):
+        cursors[label] = work.class_starts[label]
+    terms = 0.0
+    lowest = costs[entries.count] = work.cost
+    for at in range(entries.count):
+        label = entries.labels[entries.order[at]]
+        terms += steps[cursors[label]]
+        cursors[label] += 1
+        cost = select(
+            entries.values[at] != entries.values[at + 1], work.size_terms[at] - terms, math.inf
+        )
+        costs[at] = cost
+        lowest = least(lowest, cost)
     return lowest
 
 
@@ -99,7 +137,7 @@ def _sweep_squares(tree: Tree, costs: Span[f64], missing_left: bool, nominal: bo
         right_squares -= factors[label] * amount * (2 * sums[label] - step)
         left[label] += amount
         moved += entries.weights[entry]
-        last_of_value = values[entry] != values[order[at + 1]]
+        last_of_value = values[at] != values[at + 1]
         cost = _squares_cost(work, left_squares, right_squares, moved)
         cost = select(last_of_value, cost, math.inf)
         costs[at] = cost
@@ -147,7 +185,7 @@ def _score_multiway(tree: Tree, test: Test, has_missing: bool) -> None:
     for at in range(entries.count):
         counts[entries.labels[order[at]]] += entries.weights[order[at]]
         weight += entries.weights[order[at]]
-        if entries.values[order[at]] != entries.values[order[at + 1]]:
+        if entries.values[at] != entries.values[at + 1]:
             for back in range(value_start, at + 1):
                 label = entries.labels[order[back]]
                 cost += _class_term(tree, label, counts[label], weight)
@@ -183,7 +221,7 @@ def _split_cost(tree: Tree, test: Test) -> float:
     sent_away = 0  # from the side that takes missing values
     for at in range(entries.count):
         entry = entries.order[at]
-        if side_of(test.kind, test.value, entries.values[entry]) != test.missing_side:
+        if side_of(test.kind, test.value, entries.values[at]) != test.missing_side:
             sent_away += entries.weights[entry]
     rest = work.weight - sent_away
     return xlogx(table, work.weight) - xlogx(table, sent_away) - xlogx(table, rest)
@@ -196,10 +234,10 @@ def _pick(tree: Tree, feature: Feature, test: Test, right: Span[f64], left: Span
     Ties go to the lower value, then to missing values on the left, and last to the presence test.
     """
     work, entries = tree.work, tree.work.entries
-    values, order, count = entries.values, entries.order, entries.count
+    values, count = entries.values, entries.count
     has_missing = left.length > 0
     n_values = 0
-    for at in range(count):
+    for at in range(count if feature.nominal else 0):
         n_values += right[at] < math.inf
     # After the last number there is no threshold, and one nominal value has no rest.
     candidates = (count if n_values > 1 else 0) if feature.nominal else most(count - 1, 0)
@@ -209,14 +247,14 @@ def _pick(tree: Tree, feature: Feature, test: Test, right: Span[f64], left: Span
             if not feature.nominal:
                 best = at
                 break
-            if best < 0 or _sorts_before(feature, int(values[order[at]]), int(values[order[best]])):
+            if best < 0 or _sorts_before(feature, int(values[at]), int(values[best])):
                 best = at
     test.n_branches, test.runner_up, test.value = 2, work.cost, 0.0
     if best >= 0:
         test.missing_side = 0 if has_missing and left[best] <= good else 1
-        value = values[order[best]]
+        value = values[best]
         test.kind = EQUALS if feature.nominal else THRESHOLD
-        test.value = value if feature.nominal else midpoint(value, values[order[best + 1]])
+        test.value = value if feature.nominal else midpoint(value, values[best + 1])
         if has_missing:
             other_side = left[best] if test.missing_side else right[best]
             test.runner_up = least(least(other_side, left[count]), work.cost)
@@ -248,7 +286,9 @@ def score_entries(tree: Tree, number: int, has_missing: bool) -> None:
     costs = part(work.costs, 0, sides * (count + 1))
     for side in range(sides):
         side_costs = part(costs, side * (count + 1), count + 1)
-        if tree.store.criterion < GINI:
+        if work.has_steps and not side and not feature.nominal:
+            lowest = _sweep_steps(work, side_costs)
+        elif tree.store.criterion < GINI:
             lowest = least(_sweep_entropy(tree, side_costs, side == 1, feature.nominal), lowest)
         else:
             lowest = least(_sweep_squares(tree, side_costs, side == 1, feature.nominal), lowest)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from streamtree.engine.bound import holds
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import removal_charge, reweighting_charge
+from streamtree.engine.deciding import FIRST_RESERVE
 from streamtree.engine.growing import gather_rows, settle
 from streamtree.engine.layout import CHI_SQUARE, LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
-from streamtree.engine.lowering import least
 from streamtree.engine.nodes import (
     count_row,
     fade_in,
@@ -20,6 +20,7 @@ from streamtree.engine.nodes import (
     unlink_row,
     update_cost,
 )
+from streamtree.engine.primitives import least
 from streamtree.engine.routing import branch_of, child_at, midpoint, note_arrival, note_departure
 
 # A squared error that has fallen below this share of its peak has lost too many digits.
@@ -123,12 +124,12 @@ def remove_row(tree: Tree, top: int, row: int, expires: bool) -> int:
         if tree.nodes[index].fresh:
             settle(tree, index)
         node = tree.nodes[index]
-        if node.scored and row < node.covers_to:
-            if row >= node.covers_from:
-                _charge(node, removal_charge(tree, index, tree.links[row].weight))
-                node.expired |= expires
-            if row >= node.core_from:
-                node.core_from = NONE
+        if node.scored and node.covers_from <= row < node.covers_to:
+            _charge(node, removal_charge(tree, index, tree.links[row].weight))
+        if node.core_from <= row < node.core_to:
+            node.core_from = NONE
+        if expires and not node.reserve:
+            node.reserve = FIRST_RESERVE
         _count(tree, index, row, -1)
         if node.kind == LEAF:
             break

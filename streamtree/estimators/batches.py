@@ -240,7 +240,8 @@ def _outcome(learner: Learner, chunks: dict[int, _Chunk], asked: Any, explain: b
     size = len(asked)
     answers = np.full((size, learner.engine.store.n_classes), np.nan)
     winners, targets = np.empty(size, np.intp), np.empty(size)
-    refused, drifts, paths = {}, [], []
+    refused: dict[int, str] = {}
+    drifts, paths = [], []
     for start, chunk in chunks.items():
         rows = slice(start, start + len(chunk.asked))
         answers[rows, : chunk.answers.shape[1]] = chunk.answers

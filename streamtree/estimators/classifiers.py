@@ -30,7 +30,7 @@ class ITIClassifier(TreeClassifier):
     """An incremental decision tree with binary tests, within a bound of the batch tree.
 
     After every record, each node's test costs at most `tolerance * (cost(node) + 80)` bits more
-    than the best test there. Strings and bools are nominal; an absent key, None and NaN are missing.
+    than the best test there. Strings and bools are nominal. Absent keys, None and NaN are missing.
 
     Parameters
     ----------

@@ -32,7 +32,8 @@ def _describe_tests(vocabulary: Vocabulary, tree: Tree) -> tuple[list[int], list
     nodes = tree.nodes.view()[: tree.n_nodes]
     fields = list(zip(*(nodes[name].tolist() for name in _TEST_FIELDS), strict=True))
     lists = {name: nodes[name].tolist() for name in _LIST_FIELDS}
-    order, tests = [0], []
+    order = [0]
+    tests: list[Document] = []
     for index in order:
         kind, feature, value, left, right, n_missing, missing_side = fields[index]
         if kind == LEAF:
@@ -135,10 +136,10 @@ def _load_tests(vocabulary: Vocabulary, nodes: list[Document]) -> dict[str, list
     for index, node in enumerate(nodes):
         if "feature" not in node:
             continue
-        name, branches, missing = node["feature"], node["branches"], node.get("missing")
+        name, branches, missing = node["feature"], node["branches"], node.get("missing") or 0
         first, last = branches[0], branches[-1]
         fields["feature"][index] = vocabulary.numbers[name]
-        fields["n_missing"][index] = missing is not None
+        fields["n_missing"][index] = missing > 0
         if last["op"] == "==":
             fields["kind"][index], codes = MULTIWAY, vocabulary.categories[name].codes
             children = {branch["node"]: codes[branch["value"]] for branch in branches}

@@ -15,7 +15,7 @@ class ITIForestClassifier(TreeClassifier):
     """An online random forest of ITI trees over one store of records.
 
     Each tree takes each record a Poisson number of times, and each node tests a random subset of
-    the features. Batch calls run the trees on all cores. Other parameters are as in `ITIClassifier`.
+    the features. Batch calls use all cores. Other parameters are as in `ITIClassifier`.
 
     Parameters
     ----------

@@ -24,7 +24,7 @@ from streamtree.outcome import Label
 
 def check_weight(w: Any) -> int:
     if isinstance(w, numbers.Real) and 1 <= float(w) <= MAX_WEIGHT and w == math.floor(w):
-        return math.floor(w)
+        return int(float(w))
     raise RecordError(f"a weight is a whole number from 1 to {MAX_WEIGHT:,}, not {reprlib.repr(w)}")
 
 

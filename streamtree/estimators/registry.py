@@ -48,7 +48,8 @@ def _detector_class(name: str) -> Any:
 
 def build_detector(described: str | dict[str, Any]) -> Any:
     parameters = dict(described) if isinstance(described, dict) else {"name": described}
-    _choose("drift detector", name := parameters.pop("name", None), DETECTORS)
+    name = parameters.pop("name", "")
+    _choose("drift detector", name, DETECTORS)
     try:
         return _construct(_detector_class(name), name, parameters)
     except (TypeError, ValueError) as error:

@@ -36,7 +36,7 @@ class ITIRegressor(TreeEstimator, base.Regressor):
         self,
         *,
         tolerance: float = 0.05,
-        min_gain: float = 1.0,
+        min_gain: float = 3.0,
         smoothing: bool = True,
         max_depth: int | None = None,
         min_samples_split: int = 2,

@@ -199,7 +199,7 @@ class Vocabulary:
             raise RecordError(f"a model takes at most {MAX_FEATURES:,} features")
         if len(self.classes) + new_classes > MAX_CLASSES:
             raise RecordError(
-                f"a classifier takes at most {MAX_CLASSES:,} classes; for a number, use the regressor"
+                f"a classifier takes at most {MAX_CLASSES:,} classes; use the regressor for numbers"
             )
 
     @staticmethod

@@ -6,6 +6,7 @@ Records are `(x, y, weight)`. Nodes come out as in a snapshot.
 import math
 from collections import Counter
 from fractions import Fraction
+from itertools import pairwise
 
 from scipy import stats
 
@@ -90,7 +91,7 @@ def feature_tests(records, name, multiway):
     if nominal:
         cuts = [("==", "!=", value) for value in values if len(values) > 1]
     else:
-        cuts = [("<=", ">", (a + b) / 2) for a, b in zip(values, values[1:], strict=False)]
+        cuts = [("<=", ">", (a + b) / 2) for a, b in pairwise(values)]
     for first, second, value in cuts:
         sides = [[], []]
         for record in present:
@@ -133,7 +134,8 @@ def best_test(records, criterion, multiway, min_gain):
     if highest_gain < required_gain(records, criterion, min_gain) - close:
         return None
     merits = [merit(records, test[3], criterion, multiway) for test in tests]
-    return next(t for t, m in zip(tests, merits, strict=True) if m >= max(merits) - close)
+    best = max(merits)
+    return next(test for test, each in zip(tests, merits, strict=True) if each >= best - close)
 
 
 def summarise(records, classes, criterion):

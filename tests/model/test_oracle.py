@@ -85,7 +85,7 @@ def test_default_mode_is_within_its_bound(criterion, seeds):
 
 @pytest.mark.parametrize("window", [None, 1500, 6000])
 def test_large_nodes_stay_within_the_bound(window):
-    """Thousands of rows bring in chunks, cores and the radix sort. Coarse values keep this quick."""
+    """Thousands of rows bring in chunks, cores and the radix sort."""
     records = [
         ({name: v if name == "kind" else round(v, 1) for name, v in x.items()}, y, w)
         for x, y, w in noisy_stream(1, 14_000, n_features=3, drift=True)

@@ -1,0 +1,125 @@
+"""The regressor, the forest, drift detection and the criteria, beside river's counterparts.
+
+python -m benchmarks.family DATA [--only regression forest drift criteria] [--seconds S]
+"""
+
+import time
+
+import numpy as np
+from river import drift as detectors
+from river import forest as forests
+from river import tree
+from river.datasets import synth
+
+from benchmarks import harness
+from benchmarks.harness import TIME_ORDERED, Data, geometric_mean, one_by_one, print_table
+from streamtree import ITIClassifier, ITIForestClassifier, ITIRegressor
+from streamtree.estimators.parameters import CRITERIA
+
+LENGTH = 20_000
+
+
+def regression(arguments):
+    """River's default leaves are linear and refuse strings, so it runs in two ways."""
+    friedman = Data.of_records("friedman", synth.Friedman(seed=1).take(LENGTH))
+
+    def rows():
+        for data in [*harness.folder(arguments.data / "regression"), friedman]:
+            data = Data(data.name, data.X, data.y.cast(float))
+            one_hot = Data("", data.X.to_dummies(data.nominal) if data.nominal else data.X, data.y)
+            means = tree.HoeffdingTreeRegressor(
+                leaf_prediction="mean", nominal_attributes=data.nominal
+            )
+            runs = [
+                one_by_one(ITIRegressor(), data),
+                one_by_one(tree.HoeffdingTreeRegressor(), one_hot),
+                one_by_one(means, data),
+            ]
+            cells = [f"{run.error(data):,.6g} / {harness.cell(run.microseconds)}" for run in runs]
+            yield data.name, *cells, *(run.microseconds / runs[0].microseconds for run in runs[1:])
+
+    peers = ["river, default on one-hot", "river, mean leaves"]
+    print_table(["MAE / µs", "streamtree", *peers, "speed against the first", "the second"], rows())
+
+
+def forest(arguments):
+    """Errors and times are over the records that river's forest does in the time allowed."""
+
+    def rows():
+        for data in harness.folder(arguments.data / "classification"):
+            peer = forests.ARFClassifier(seed=1, nominal_attributes=data.nominal or None)
+            theirs = one_by_one(peer, data, arguments.seconds)
+            data = data.head(len(theirs.predictions))
+            ours = one_by_one(ITIForestClassifier(seed=1), data)
+            frames = harness.as_frame(ITIForestClassifier(seed=1), data, time.perf_counter)
+            errors = [100 - run.accuracy(data) for run in (ours, theirs)]
+            yield data.name, len(data.y), *errors, ours.microseconds, frames, theirs.microseconds
+
+    header = ["set", "records", "errors, %", "river's", "µs", "µs elapsed, frames", "river's µs"]
+    _, _, ours, theirs, single, _, peer = zip(*print_table(header, rows()), strict=True)
+    print(
+        f"\nMean errors fall by {1 - np.mean(ours) / np.mean(theirs):.0%}, and their geometric mean "
+        f"by {1 - geometric_mean(np.divide(ours, theirs)):.0%}, "
+        f"at {geometric_mean(np.divide(peer, single)):.1f} times the speed."
+    )
+
+
+def drifting_streams():
+    concepts = {
+        "SEA": lambda: (synth.SEA(0, 0.1, seed=1), synth.SEA(2, 0.1, seed=2)),
+        "Agrawal": lambda: (synth.Agrawal(0, seed=1), synth.Agrawal(4, seed=2)),
+        "Sine": lambda: (synth.Sine(0, seed=1), synth.Sine(1, seed=2)),
+        "STAGGER": lambda: (synth.STAGGER(0, seed=1), synth.STAGGER(2, seed=2)),
+    }
+    for name, make in concepts.items():
+        yield Data.of_records(
+            f"{name}, abrupt", [r for each in make() for r in each.take(LENGTH // 2)]
+        )
+        gradual = synth.ConceptDriftStream(*make(), position=LENGTH // 2, width=LENGTH // 5, seed=1)
+        yield Data.of_records(f"{name}, gradual", gradual.take(LENGTH))
+    plane = synth.Hyperplane(seed=1, n_drift_features=5, mag_change=0.001)
+    yield Data.of_records("Hyperplane", plane.take(LENGTH))
+    blobs = synth.RandomRBFDrift(1, 2, change_speed=0.0005, n_drift_centroids=25)
+    yield Data.of_records("RandomRBFDrift", blobs.take(LENGTH))
+
+
+def drift(arguments):
+    def rows(sets, with_peers):
+        for data in sets:
+            watched = ITIClassifier(drift_detector=detectors.ADWIN())
+            runs = [one_by_one(model, data) for model in (ITIClassifier(), watched)]
+            if with_peers(data):
+                given = {"nominal_attributes": data.nominal or None}
+                peers = (
+                    tree.HoeffdingAdaptiveTreeClassifier(seed=1, **given),
+                    tree.LASTClassifier(**given),
+                )
+                runs += [one_by_one(peer, data) for peer in peers]
+            errors = [100 - run.accuracy(data) for run in runs]
+            yield data.name, *errors[:2], watched.stats["drifts"], *(errors[2:] or ["", ""])
+
+    header = ["errors, %", "no detector", "ADWIN", "cuts", "river adaptive", "river LAST"]
+    print_table(header, rows(drifting_streams(), lambda data: True))
+    real = harness.folder(arguments.data / "classification")
+    print_table(header, rows(real, lambda data: data.name in TIME_ORDERED))
+
+
+def criteria(arguments):
+    names = ("adult", "nursery", "letter")
+    sets = [
+        Data.read(arguments.data / f"classification/{name}.csv.gz").head(5000) for name in names
+    ]
+
+    def cells(criterion):
+        for tolerance in (0.05, 0):
+            for data in sets:
+                run = one_by_one(ITIClassifier(criterion=criterion, tolerance=tolerance), data)
+                yield f"{run.accuracy(data):.1f} / {harness.cell(run.microseconds)}"
+
+    header = ["accuracy / µs, 5,000 records", *names, *(f"{name}, exact" for name in names)]
+    print_table(header, ([criterion, *cells(criterion)] for criterion in CRITERIA))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (regression, forest, drift, criteria)}
+    harness.run_parts(__doc__, parts, needs_data=True)

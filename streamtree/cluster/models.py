@@ -26,7 +26,7 @@ from streamtree.kafka.client import Message
 from streamtree.loop.feed import LABELS, RECORDS
 from streamtree.loop.identity import check_meaning, job_name, meaning
 from streamtree.loop.sanity import EARLY_ROWS
-from streamtree.loop.step import Output, Step
+from streamtree.loop.step import BATCH_PROBABILITIES, BATCH_RECORDS, SMALL_BATCH, Output, Step
 from streamtree.settings import Settings
 
 # A model that has had no message for this long leaves memory, even if there is room.
@@ -76,6 +76,7 @@ class Models:
         self.held: OrderedDict[ModelId, Held] = OrderedDict()  # the longest idle first
         self.size = 0
         self.totals = Tally()
+        self.batch_limit = SMALL_BATCH
         self._stamps: dict[int, bytes] = {}
         self._snapshots: dict[str, bytes] = {}
 
@@ -105,6 +106,10 @@ class Models:
                     held.history.append(stores[id[0]], held.step, side, [m[3] for m in messages])
         self.totals = _sum([self.totals, *(s.tally() for s in steps), [-n for n in before]])
         self._mark_used(ids)
+        if not self.blank.explain:
+            # As in `Step.batch_limit`: many classes make long lines, and so call for short batches.
+            width = max(len(step.model._learner.vocabulary.classes) for step in steps)
+            self.batch_limit = min(BATCH_RECORDS, BATCH_PROBABILITIES // max(width, 1))
         return merge(outputs)
 
     def _drop_if_outdated(self, partition: int) -> None:

@@ -32,7 +32,7 @@ from streamtree.kafka.publisher import Destinations
 from streamtree.kafka.topics import usable_bytes
 from streamtree.loop.feed import RECORDS
 from streamtree.loop.schedule import Schedule
-from streamtree.loop.step import BATCH_RECORDS, Lines, Output
+from streamtree.loop.step import Lines, Output
 from streamtree.loop.stop import Stop
 from streamtree.settings import Settings
 
@@ -114,7 +114,7 @@ class Stage(BaseSink):
     def _between_messages(self) -> None:
         """Runs outside the user's error handler, which could swallow a failure and commit."""
         if (
-            self._count >= BATCH_RECORDS
+            self._count >= self.models.batch_limit
             or self._bytes >= BATCH_BYTES
             or len(self._inboxes[RECORDS]) >= BATCH_MODELS
         ):

@@ -16,9 +16,9 @@ from streamtree.settings import Every, Settings, add_flags, load_settings
 from tests.loop.support import ROOT, run, stream, write_csv
 
 
-def settings(*words):
+def settings(*words, cluster=False):
     parser = argparse.ArgumentParser()
-    add_flags(parser)
+    add_flags(parser, cluster=cluster)
     return load_settings(parser.parse_args(list(map(str, words))))
 
 
@@ -74,8 +74,13 @@ def test_a_bad_setting_gets_one_line(words, named):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.name)
 def test_each_example_builds_its_model(path):
-    found = settings("--config", path)
+    found = settings("--config", path, cluster=path.name.startswith("cluster"))
     assert Step.from_settings(found).model._get_params().keys() >= found.set.keys()
+
+
+def test_run_refuses_the_settings_of_a_cluster():
+    with pytest.raises(ValueError, match="per is a setting of `cluster` only"):
+        settings("--config", ROOT / "configs/cluster.toml")
 
 
 def test_every_flag_is_documented():

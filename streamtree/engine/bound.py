@@ -16,6 +16,9 @@ from streamtree.engine.layout import LEAF, MULTIWAY, NONE, Node, Store, Tree
 from streamtree.engine.primitives import least
 from streamtree.engine.routing import separates
 
+# Bits. With `min_gain`, this is about what the best of many useless tests gains in a large node.
+MOST_CAUTION = 6.0
+
 
 @inlined
 def entry_gain(store: Store, node: Node) -> float:
@@ -27,11 +30,9 @@ def entry_gain(store: Store, node: Node) -> float:
     if store.tolerance == 0 or store.min_gain == 0:
         return required_gain(store, node)
     bit = one_bit(store, node)
-    caution = store.tuning[0] * store.tolerance * node.cost + store.tuning[9] * node.depth * bit
-    caution = least(caution, store.tuning[1] * bit)
+    caution = least(store.tolerance * node.cost / 2, MOST_CAUTION * bit)
     return least(
-        store.min_gain * bit + caution,
-        required_gain(store, node) + store.tuning[10] * slack(store, node),
+        store.min_gain * bit + caution, required_gain(store, node) + slack(store, node) / 2
     )
 
 

@@ -14,6 +14,9 @@ from streamtree.engine.sorting import NETWORK_LIMIT
 
 # The outcome when the node's own test stays, unscored.
 KEEP = -2
+# The share of the slack by which a rival must win. Less makes near ties flap; more leaves so little
+# slack that the node is soon reviewed again.
+SWITCH_SHARE = 0.4
 
 
 @inlined
@@ -106,7 +109,7 @@ def contest(tree: Tree, index: int, bar: float, holder: int, forced: int) -> int
     """
     store, work, node = tree.store, tree.work, tree.nodes[index]
     exact, defended = store.tolerance == 0, holder != NONE
-    cut = bar - store.tuning[3] * slack(store, node) if defended else bar
+    cut = bar - SWITCH_SHARE * slack(store, node) if defended else bar
     unfiltered = _is_adjusted(tree) and not defended
     count = 0
     for feature in range(node.n_features):

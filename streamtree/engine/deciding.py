@@ -31,6 +31,10 @@ from streamtree.engine.probing import probe, probe_is_due
 # The share of its slack that a node first spends on leaving its oldest rows out of the floors, and
 # the least that is worth spending.
 FIRST_RESERVE, LEAST_RESERVE = 0.6, 0.15
+# Raised floors are enough if at most this share of the slack is used; the rest buys time.
+PASSING_SHARE = 0.7
+# A leaf that its bound lets wait still looks for a test when it has grown by this share.
+PATIENCE = 0.4
 
 
 @inlined
@@ -61,13 +65,9 @@ def _looking_ahead_suffices(tree: Tree, index: int, bar: float) -> bool:
         look_ahead(tree, index)
         set_limit(tree, index)
         headroom = (node.limit + allowed - bar - tree.work.tie) / allowed
-        reserve = (
-            node.reserve
-            + headroom
-            - store.tuning[12]
-            - store.tuning[13] * one_bit(store, node) / allowed
-        )
-        node.reserve = least(most(reserve, LEAST_RESERVE), store.tuning[14])
+        # Aim to have a little left over, since the test's cost wavers as records come and go.
+        reserve = node.reserve + headroom - 0.1 - 1.5 * one_bit(store, node) / allowed
+        node.reserve = least(most(reserve, LEAST_RESERVE), 1.0)
         if headroom >= 0 or reserve < LEAST_RESERVE:
             break
     return headroom >= 0
@@ -84,7 +84,7 @@ def _floors_suffice(tree: Tree, index: int, bar: float, defended: bool) -> bool:
         return _looking_ahead_suffices(tree, index, bar)
     add_new_rows(tree, index)
     set_limit(tree, index)
-    return may_wait and bar + tree.work.tie <= node.limit + store.tuning[4] * slack(store, node)
+    return may_wait and bar + tree.work.tie <= node.limit + PASSING_SHARE * slack(store, node)
 
 
 @kernel
@@ -113,7 +113,7 @@ def _wait_or_probe(tree: Tree, index: int) -> int:
     store, node = tree.store, tree.nodes[index]
     if store.tolerance == 0 or store.min_gain == 0:
         return NONE
-    node.patience = int(node.size * store.tuning[5] + store.tuning[6])
+    node.patience = int(node.size * PATIENCE) + 1
     return probe(tree, index) if probe_is_due(tree, index, 0.0) else NONE
 
 

@@ -24,6 +24,14 @@ _TYPE_OFFSET = object.__basicsize__ - 8
 
 
 @intrinsic
+def address_of(typing_context: Any, python_object: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return builder.ptrtoint(args[0], INT)
+
+    return types.int64(python_object), generate
+
+
+@intrinsic
 def _type_of(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         field = builder.add(args[0], INT(_TYPE_OFFSET))

@@ -18,6 +18,8 @@ from streamtree.engine.sorting import partition_rows, select_newest, sort_rows
 
 # Rows scored at once for a floor. More would sort slower; each chunk costs the floor about 5 bits.
 CHUNK = 1024
+# Some test fits this few rows so well that scoring them alone hardly raises a floor.
+FEW_ROWS = 7
 # The slack, in bits, from which a node can afford the 5 bits or so that a core costs its floors.
 CORE_SLACK = 14.0
 # The share of a node's rows that its core leaves out. Near the root of the share that the floors
@@ -72,7 +74,7 @@ def add_new_rows(tree: Tree, index: int) -> None:
     """Raise the floors by the rows that came since they were set."""
     node, work = tree.nodes[index], tree.work
     count = collect_rows(tree, index, node.covers_to)
-    if count > tree.store.tuning[2]:
+    if count > FEW_ROWS:
         n_chosen = choose_all(tree, index)
         score_chunks(tree, index, part(work.rows, 0, count), n_chosen)
         for at in range(n_chosen):
@@ -108,7 +110,7 @@ def look_ahead(tree: Tree, index: int) -> None:
     rows, n_chosen = part(rows, 0, kept), choose_all(tree, index)
     # Under gain ratio and chi-square, a row's cost changes as others come and go.
     has_core = store.criterion not in (GAIN_RATIO, CHI_SQUARE) and kept > size * (1 - CORE_GAP / 2)
-    has_core &= allowed >= store.tuning[11] * one_bit(store, node)
+    has_core &= allowed >= CORE_SLACK * one_bit(store, node)
     if has_core:
         if node.core_from < node.covers_from:
             _set_core(tree, index, rows, n_chosen)
@@ -134,8 +136,8 @@ def set_limit(tree: Tree, index: int) -> None:
 
 
 @inlined
-def _draw_size(tree: Tree, n_features: int) -> int:
-    return most(1, int(tree.store.tuning[7] * math.sqrt(n_features) + 0.5))
+def _draw_size(n_features: int) -> int:
+    return int(1.5 * math.sqrt(n_features) + 0.5)
 
 
 @kernel
@@ -145,7 +147,7 @@ def draw_features(tree: Tree, index: int) -> None:
     pool, rows = tree.work.chosen, tree.work.rows
     for feature in range(node.n_features):
         pool[feature], tree.floors[index, feature] = feature, math.inf
-    wanted, remaining = _draw_size(tree, node.n_features), node.n_features
+    wanted, remaining = _draw_size(node.n_features), node.n_features
     while wanted and remaining:
         node.seed = scramble(node.seed)
         place = node.seed % remaining
@@ -171,6 +173,6 @@ def admit_new_features(tree: Tree, index: int) -> None:
         floor = tree.floors[index, 0 if node.kind == LEAF else node.feature]
     for feature in range(node.n_features, tree.n_features):
         chance = scramble(node.seed + feature) % tree.n_features
-        drawn = not store.bagging or chance < _draw_size(tree, tree.n_features)
+        drawn = not store.bagging or chance < _draw_size(tree.n_features)
         tree.floors[index, feature] = floor if drawn else math.inf
     node.n_features, node.core_from = tree.n_features, NONE

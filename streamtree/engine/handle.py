@@ -16,7 +16,7 @@ from streamtree.engine.costs import xlogx_table
 from streamtree.engine.lanes import KEY_LANES
 from streamtree.engine.layout import NONE, SQUARED_ERROR, Feature, Model, Node, Tree
 from streamtree.engine.memory import Span
-from streamtree.engine.nodes import SEED_RANGE
+from streamtree.engine.nodes import FAST_FADE, SEED_RANGE, SLOW_FADE
 from streamtree.engine.predicting import EXPERTS, STRENGTHS
 
 if TYPE_CHECKING:
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 UNLIMITED = 2**62
 _shared_xlogx = functools.cache(xlogx_table)
-TUNING = np.array(
-    [0.5, 6.0, 4, 0.4, 0.7, 0.4, 1.0, 1.5, 2.0, 0.0, 0.5, 14, 0.1, 1.5, 2.0, 1.0, 0.5, 0.998]
-)
 # Records times trees in a batch, from which threads repay their start.
 _THREADED_WORK = 2000
 # Scratch spans by the size they need, in features or classes, and those that grow with a node.
@@ -85,8 +82,8 @@ class Engine:
         for name, value in vars(rules).items():
             setattr(self.store, name, value)
         self.store.xlogx.borrow(_shared_xlogx())
-        self.store.tuning.borrow(TUNING)
         self.store.strengths.assign(np.array(STRENGTHS))
+        self.store.fades.assign(np.array([FAST_FADE, SLOW_FADE] * 2))
         python = self.model.python
         python.dict_type, python.int_type, python.bool_type = id(dict), id(int), id(bool)
         python.float_type, python.numpy_float_type = id(float), id(np.float64)
@@ -112,7 +109,7 @@ class Engine:
         for number in range(store.n_features):
             for span in self.feature(number).spans():
                 span.free()
-        store.xlogx.address = store.tuning.address = None
+        store.xlogx.address = None
         for owner in (*(tree.work for tree in self.trees), *self.trees, store, model):
             for span in owner.spans():
                 span.free()
@@ -165,6 +162,7 @@ class Engine:
         if count <= self.model.answer.length:
             return
         width = max(count, self.model.answer.length * 5 // 4)
+        width += width % 2  # recent counts fade two classes at a time
         self.model.answers.assign(np.zeros((len(self.trees), width)))
         self.model.answer.assign(np.zeros(width))
         for tree in self.trees:

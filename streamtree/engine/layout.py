@@ -148,7 +148,7 @@ class Workspace(Struct):
     # When all weights are 1, each step of a sweep can be looked up.
     has_steps: flag
     size_terms: Span[f64]  # [rows moved - 1]
-    class_steps: Span[f64]  # [class_starts[class] + rows of the class moved]
+    class_terms: Span[f64]  # [class_starts[class] + rows of the class moved]
     class_starts: Span[i64]
     # Sorting and tallying.
     columns: Span[f64]  # [row, lane], or one feature alone
@@ -212,8 +212,8 @@ class Store(Struct):
     features: Span[Feature]
     class_ranks: Span[i32]  # of each label among all labels; break ties
     xlogx: Span[f64]  # borrowed
-    strengths: Span[f64]  # borrowed: how much each expert trusts a node's parent
-    tuning: Span[f64]
+    strengths: Span[f64]  # how much each expert trusts a node's parent
+    fades: Span[f64]  # the fast and the slow rate, twice
 
 
 @struct
@@ -277,6 +277,7 @@ class Model(Struct):
     trees: Span[Tree]
     record: Span[f64]  # the one record of a `_one` call
     predicted: Span[f64]  # the record that the trees last voted on
+    busy: i64  # how many times over a thread holds the lock for work of several calls
     answered: flag  # and they have not changed since
     answers: Span[f64]  # [tree, class]
     answer: Span[f64]  # the probabilities by class rank, or the mean

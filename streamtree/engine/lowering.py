@@ -58,7 +58,12 @@ class SpanType(types.Type):
         super().__init__(f"streamtree.Span[{storage_of(item).__name__}]")
 
 
+class _BorrowedType(types.Type):
+    """Any Python object, which the caller keeps alive."""
+
+
 register_model(StructType)(models.OpaqueModel)
+register_model(_BorrowedType)(models.OpaqueModel)
 
 
 @register_model(SpanType)
@@ -76,6 +81,8 @@ def numba_type(hint: Any) -> Any:
         return numba_type(hint.__origin__)
     if isinstance(hint, type) and issubclass(hint, Struct):
         return StructType(hint)
+    if hint is object:
+        return _BorrowedType("streamtree.Borrowed")
     plain = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
     return plain[hint]
 
@@ -155,6 +162,11 @@ def _get_size(context: Any, builder: Any, owner: SpanType, span: Any, name: str)
 @unbox(StructType)
 def _unbox_address(owner: StructType, number: Any, unboxing: Any) -> NativeValue:
     return NativeValue(unboxing.pyapi.long_as_voidptr(number))
+
+
+@unbox(_BorrowedType)
+def _unbox_object(kind: _BorrowedType, python_object: Any, unboxing: Any) -> NativeValue:
+    return NativeValue(python_object)
 
 
 def _index_type(index: Any) -> Any:

@@ -7,15 +7,14 @@ from __future__ import annotations
 
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_cost
+from streamtree.engine.lanes import LANES, load, spread, store
 from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Node, Tree
-from streamtree.engine.primitives import clear, most, resized, select
+from streamtree.engine.primitives import clear, most, resized
 
 # Recent counts keep these shares of their weight with each record through the node.
 FAST_FADE, SLOW_FADE = 0.8, 0.98
 # Records after which a slowly fading count has all but vanished.
 RECENT_ROWS = 256
-# Fading counts are cut to zero here, before they reach the slow subnormal range.
-_VANISHED = 1e-100
 # Small enough that sums of seeds never overflow, which LLVM assumes that they do not.
 SEED_RANGE = 2**60
 
@@ -121,15 +120,15 @@ def _add_target(node: Node, target: float, weight: int) -> None:
 @inlined
 def count_row(tree: Tree, index: int, row: int, sign: int) -> None:
     """Count a row in (1) or out (-1). `update_cost` must follow."""
-    store, node = tree.store, tree.nodes[index]
+    settings, node = tree.store, tree.nodes[index]
     weight = sign * tree.links[row].weight
     node.weight += weight
     node.size += sign
     node.newest = most(node.newest, row)
-    if store.criterion == SQUARED_ERROR:
-        _add_target(node, store.targets[row], weight)
+    if settings.criterion == SQUARED_ERROR:
+        _add_target(node, settings.targets[row], weight)
     else:
-        tree.counts[index, store.labels[row]] += weight
+        tree.counts[index, settings.labels[row]] += weight
 
 
 @inlined
@@ -152,9 +151,9 @@ def recount(tree: Tree, index: int, size: int) -> None:
 
 @inlined
 def _add_recent(tree: Tree, index: int, row: int, fast: float, slow: float) -> None:
-    store, node = tree.store, tree.nodes[index]
-    weight, label = tree.links[row].weight, store.labels[row]
-    amount = store.targets[row] if store.criterion == SQUARED_ERROR else 1.0
+    settings, node = tree.store, tree.nodes[index]
+    weight, label = tree.links[row].weight, settings.labels[row]
+    amount = settings.targets[row] if settings.criterion == SQUARED_ERROR else 1.0
     node.fast_mass += fast * weight
     node.slow_mass += slow * weight
     tree.recent[index, 2 * label] += fast * weight * amount
@@ -165,10 +164,10 @@ def _add_recent(tree: Tree, index: int, row: int, fast: float, slow: float) -> N
 def fade_in(tree: Tree, index: int, row: int) -> None:
     """Fade a node's recent counts, and add its newest row."""
     node, recent = tree.nodes[index], tree.recent
-    for label in range(tree.store.n_classes):
-        fast, slow = recent[index, 2 * label] * FAST_FADE, recent[index, 2 * label + 1] * SLOW_FADE
-        recent[index, 2 * label] = select(abs(fast) > _VANISHED, fast, 0.0)
-        recent[index, 2 * label + 1] = select(abs(slow) > _VANISHED, slow, 0.0)
+    # Adding and taking away a tiny number keeps counts out of the slow subnormal range.
+    fades, tiny, groups = load(tree.store.fades, 0), spread(1e-80), recent.width // LANES
+    for group in range(index * groups, (index + 1) * groups):
+        store(recent, group, load(recent, group) * fades + tiny - tiny)
     node.fast_mass *= FAST_FADE
     node.slow_mass *= SLOW_FADE
     _add_recent(tree, index, row, 1.0, 1.0)
@@ -213,6 +212,11 @@ def collect_rows(tree: Tree, index: int, since: int) -> int:
         queue[queued] = node.sibling
         queued += (visited > 0) & (node.sibling != NONE)
         visited += 1
+    if count == 1:  # one list is a chain of loads, which is best kept in a register
+        row = links[rows[0]].older
+        while row >= since:
+            rows[count], row, count = row, links[row].older, count + 1
+        return count
     visited = 0
     while visited < count:
         older = links[rows[visited]].older

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 
 from streamtree.engine.compiling import entry_point, inlined, kernel
-from streamtree.engine.dicts import read_dict
+from streamtree.engine.dicts import address_of, read_dict
 from streamtree.engine.growing import settle, settle_all
 from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Batch, Model, Store, Tree
 from streamtree.engine.memory import Span, f64
@@ -30,14 +30,19 @@ from streamtree.engine.routing import branch_of, child_at
 from streamtree.engine.sorting import sort_rows
 from streamtree.engine.updating import insert_row, remove_row
 
-PREDICT, LEARN, FORGET, RUN, ADMIT, RUN_TREE, COMBINE, SETTLE, REFILL = range(9)
+# The first two are whole in one call, so they need no lock; they only give way to its holder.
+TRY_PREDICT, TRY_LEARN, PREDICT, LEARN, FORGET, RUN, ADMIT, RUN_TREE, COMBINE, SETTLE, REFILL = (
+    range(11)
+)
 # Results, beside a class, a row or NONE. The C function gives 0 when the kernel raises.
 DONE = 1
 SWOLLEN = 2  # done, and scratch memory is worth freeing
-UNREAD = -2  # the dict holds something new or unusual, and nothing was done
+UNREAD = -2  # the dict holds something new or unusual, or the model is busy, and nothing was done
 FULL = -3  # the store needs room, and nothing was done
 # Rows' worth of scratch memory that a tree keeps between calls.
 SCRATCH_ROWS = 2**16
+# The mean of the Poisson weights in a forest. Above 1, trees learn sooner but are more alike.
+MEAN_COPIES = 2.0
 LARGEST = sys.float_info.max
 
 
@@ -72,11 +77,11 @@ def _copies(tree: Tree) -> int:
     if not store.bagging:
         return 1
     chance = scramble(tree.seed + scramble(tree.learned)) / SEED_RANGE
-    copies, mass = 0, math.exp(-store.tuning[8])
+    copies, mass = 0, math.exp(-MEAN_COPIES)
     while chance > mass and copies < 32:
         chance -= mass
         copies += 1
-        mass *= store.tuning[8] / copies
+        mass *= MEAN_COPIES / copies
     # Some tree holds every record, so that `forget` can find it.
     return most(copies, 1) if tree.learned % store.n_trees == tree.number else copies
 
@@ -227,12 +232,12 @@ def _run_batch(model: Model, operation: int, number: int) -> None:
 
 
 @inlined
-def _predict_one(model: Model) -> int:
+def _predict_one(model: Model, keeps_answer: bool) -> int:
     store = model.store
     for at in range(store.n_trees):
         forecast(model.trees[at], model.record, _row(model.answers, at))
     winner = _combine(store, model.answers, 0)
-    for label in range(store.n_classes):
+    for label in range(store.n_classes if keeps_answer else 0):
         model.answer[store.class_ranks[label]] = model.answers[label]
     for feature in range(store.n_features):
         model.predicted[feature] = model.record[feature]
@@ -253,17 +258,20 @@ def _learn_one(model: Model, target: float, weight: int, has_votes: bool) -> int
     return SWOLLEN if model.trees[0].work.sample.length > SCRATCH_ROWS else DONE
 
 
-def _operate(model: Model, operation: int, record: int, target: float, number: int) -> int:
+def _operate(model: Model, operation: int, record: object, target: float, number: int) -> int:
     """Carry out an operation.
 
-    `record` is the address of a dict. `number` is its weight, or the tree that RUN_TREE runs.
+    `record` is a dict. `number` is its weight, or the tree that RUN_TREE runs.
     """
-    has_votes, model.answered = model.answered, False
-    if operation <= FORGET and not read_dict(model, record, operation == PREDICT):
+    if operation < PREDICT and model.busy:
         return UNREAD
-    if operation == PREDICT:
-        return _predict_one(model)
-    if operation == LEARN:
+    has_votes, model.answered = model.answered, False
+    predicting = operation == TRY_PREDICT or operation == PREDICT
+    if operation <= FORGET and not read_dict(model, address_of(record), predicting):
+        return UNREAD
+    if predicting:
+        return _predict_one(model, operation == PREDICT)
+    if operation < FORGET:
         return _learn_one(model, target, number, has_votes)
     if operation == FORGET:
         return _forget(model, target)
@@ -278,7 +286,7 @@ def _operate(model: Model, operation: int, record: int, target: float, number: i
     return DONE
 
 
-Operate = Callable[[int, int, int, float, int], int]
+Operate = Callable[[int, int, object, float, int], int]
 
 
 @functools.cache

@@ -118,3 +118,16 @@ def leading_zeros(typing_context: Any, number: Any) -> Any:
         return builder.ctlz(args[0], cgutils.false_bit)
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, span: Any, index: Any) -> Any:
+    """Start bringing an item into the cache."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        read, keep, data = (ir.IntType(32)(number) for number in (0, 3, 1))
+        address = item_offset(builder, span, *args)
+        call_c(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64), generate

@@ -142,13 +142,20 @@ def _transpose(tree: Tree, index: int, feature: int, kind: int, value: float, si
         middle = node.sibling
 
 
+@inlined
+def _is_unchanged(node: Node, test: Test) -> bool:
+    # An equality test is measured again, since it may be down to two values.
+    same_side = not node.n_missing or node.missing_side == test.missing_side
+    return node.kind == MULTIWAY or (node.kind != EQUALS and node.value == test.value and same_side)
+
+
 @kernel
 def _change_test(tree: Tree, index: int, feature: int) -> None:
     """Give a node the test on `feature` in `work.tests`, keeping what it can of the subtree."""
     node, test = tree.nodes[index], tree.work.tests[feature]
     old_feature, old_kind, old_value = node.feature, node.kind, node.value
     old_side = node.missing_side
-    if old_kind == MULTIWAY and test.kind == MULTIWAY and feature == old_feature:
+    if feature == old_feature and test.kind == old_kind and _is_unchanged(node, test):
         return
     is_binary = old_kind != LEAF and old_kind != MULTIWAY and test.kind != MULTIWAY
     has_both = is_binary and tree.nodes[node.child].sibling != NONE

@@ -7,9 +7,9 @@ import math
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_factor, xlogx
 from streamtree.engine.lanes import KEY_LANES
-from streamtree.engine.layout import GINI, NONE, SQUARED_ERROR, Tree
-from streamtree.engine.memory import Span, i32
-from streamtree.engine.primitives import least, most, part, resized, select
+from streamtree.engine.layout import GINI, LEAF, NONE, SQUARED_ERROR, Tree
+from streamtree.engine.memory import Span, f64, i32
+from streamtree.engine.primitives import least, most, part, prefetch, resized, select
 from streamtree.engine.sorting import BLOCK, NETWORK_LIMIT, read_lane, sort_column, sort_lanes
 from streamtree.engine.sweeps import score_entries, tabulate_steps
 
@@ -17,6 +17,7 @@ from streamtree.engine.sweeps import score_entries, tabulate_steps
 # per sampled row, and `MAX_CELLS` in all. Otherwise sorting its codes is less work.
 CELLS_PER_ROW = 3
 MAX_CELLS = 8192
+PREFETCH_ROWS = 8
 
 
 @kernel
@@ -35,7 +36,7 @@ def _reserve(tree: Tree, size: int) -> None:
     work.columns = resized(work.columns, most(size, KEY_LANES * small))
     work.lane_keys = resized(work.lane_keys, KEY_LANES * (small + BLOCK))
     work.size_terms = resized(work.size_terms, small)
-    work.class_steps = resized(work.class_steps, small)
+    work.class_terms = resized(work.class_terms, 2 * small)
     work.cell_labels = resized(work.cell_labels, least(entries, MAX_CELLS))
 
 
@@ -77,6 +78,7 @@ def load_sample(tree: Tree, index: int, rows: Span[i32], step: int) -> None:
     n_classes, weight = 0, 0
     for at in range(size):
         row = rows[at * step]
+        prefetch(store.values, row * store.values.width)
         label = row_labels[row]
         if local_class[label] == NONE:
             local_class[label], work.classes[n_classes], totals[n_classes] = n_classes, label, 0
@@ -99,14 +101,25 @@ def _score_ordered(tree: Tree, feature: int, count: int) -> None:
     score_entries(tree, feature, count < work.size)
 
 
+@inlined
+def _sampled_record(tree: Tree, at: int, features: Span[i32], step: int) -> Span[f64]:
+    """Return a row of the sample, and start fetching a later one: rows lie far apart."""
+    work, values = tree.work, tree.store.values
+    later = work.sample[least(at + PREFETCH_ROWS, work.size - 1)] * values.width
+    for place in range(0, features.length - 1, step):
+        prefetch(values, later + features[place])
+    prefetch(values, later + features[features.length - 1])
+    return part(values, work.sample[at] * values.width, values.width)
+
+
 @kernel
 def _score_in_lanes(tree: Tree, features: Span[i32]) -> None:
     """Sort and score up to `KEY_LANES` features together."""
-    work, values = tree.work, tree.store.values
+    work, lanes = tree.work, part(tree.work.lane_features, 0, KEY_LANES)
     for lane in range(KEY_LANES):
         work.lane_features[lane] = features[least(lane, features.length - 1)]
     for at in range(work.size):
-        record = part(values, work.sample[at] * values.width, values.width)
+        record = _sampled_record(tree, at, lanes, 4)
         for lane in range(KEY_LANES):
             work.columns[at * KEY_LANES + lane] = record[work.lane_features[lane]]
     sort_lanes(work)
@@ -138,7 +151,7 @@ def _tally(tree: Tree, features: Span[i32]) -> None:
     for cell in range(n_cells):
         totals[cell], sums[cell] = 0, 0.0
     for entry in range(work.size):
-        record = part(store.values, work.sample[entry] * store.values.width, store.values.width)
+        record = _sampled_record(tree, entry, features, 8)
         label, weight = work.labels[entry], work.weights[entry]
         for at in range(features.length):
             code = int(most(record[features[at]], -1.0))
@@ -173,6 +186,10 @@ def _score_table(tree: Tree, feature: int, start: int) -> None:
 def score_sample(tree: Tree, features: Span[i32]) -> None:
     """Set each feature's lowest cost on the sample in `work.tests`."""
     work = tree.work
+    if work.n_classes == 1 and tree.store.criterion != SQUARED_ERROR:
+        for at in range(features.length):
+            work.tests[features[at]].kind, work.tests[features[at]].cost = LEAF, 0.0
+        return
     tree.counters.features_scored += features.length
     tree.counters.count_additions += features.length * work.size
     most_cells = least(CELLS_PER_ROW * work.size, MAX_CELLS)

@@ -157,9 +157,21 @@ def _repair(work: Workspace, count: int) -> None:
             order[to], values[to] = entry, value
 
 
+@kernel
+def _insert(work: Workspace, at: int, moves_left: int) -> int:
+    """Move an entry back to its place, or some way there. Return how many moves are then left."""
+    order, values = work.order, work.ordered
+    entry, value = order[at], values[at]
+    while at and moves_left and values[at - 1] > value:
+        order[at], values[at] = order[at - 1], values[at - 1]
+        at, moves_left = at - 1, moves_left - 1
+    order[at], values[at] = entry, value
+    return moves_left
+
+
 @inlined
 def _read_order(work: Workspace, keys: Span[i32], columns: Span[f64], step: int, size: int) -> int:
-    """Fill `work.order` and `work.ordered` from sorted keys, and return how many are not missing."""
+    """Fill `work.order` and `work.ordered` from sorted keys. Return how many are not missing."""
     order, values, mask = work.order, work.ordered, place_mask(work.size)
     highest, moves_left, count = -math.inf, 8 * size, size
     for at in range(size):
@@ -168,15 +180,11 @@ def _read_order(work: Workspace, keys: Span[i32], columns: Span[f64], step: int,
         order[at], values[at] = entry, value
         if likely(value >= highest):
             highest = value
-            continue
-        if value != value:
+        elif value == value:
+            moves_left = _insert(work, at, moves_left)
+        else:
             count = at
             break
-        to = at
-        while to and moves_left and values[to - 1] > value:
-            order[to], values[to] = order[to - 1], values[to - 1]
-            to, moves_left = to - 1, moves_left - 1
-        order[to], values[to] = entry, value
     if not moves_left:
         _repair(work, count)
     return count

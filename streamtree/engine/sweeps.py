@@ -71,40 +71,48 @@ def _sweep_entropy(tree: Tree, costs: Span[f64], missing_left: bool, nominal: bo
 
 @kernel
 def tabulate_steps(tree: Tree) -> None:
-    """Work out, once for all features, what `_sweep_entropy` adds at each step of unit weight."""
-    work, table = tree.work, tree.store.xlogx
-    size, size_terms, steps = work.size, work.size_terms, work.class_steps
-    start, terms = 0, -work.penalty * table[size]
+    """Work out, once for all features, the terms of `_sweep_entropy` at each unit of weight."""
+    work, table, size, start = tree.work, tree.store.xlogx, tree.work.size, 0
     for label in range(work.n_classes):
         total = work.totals[label]
-        for moved in range(total):
-            before = table[moved] + table[total - moved]
-            steps[start + moved] = table[moved + 1] + table[total - moved - 1] - before
-        work.class_starts[label], start, terms = start, start + total, terms + table[total]
+        for moved in range(total + 1):
+            work.class_terms[start + moved] = table[moved] + table[total - moved]
+        work.class_starts[label], start = start, start + total + 1
     for moved in range(size):
-        size_terms[moved] = (1 - work.penalty) * (
-            table[moved + 1] + table[size - moved - 1]
-        ) - terms
+        both_sides = table[moved + 1] + table[size - moved - 1]
+        work.size_terms[moved] = both_sides + work.penalty * (table[size] - both_sides)
 
 
-@kernel
-def _sweep_steps(work: Workspace, costs: Span[f64]) -> float:
+@inlined
+def _sweep_steps(work: Workspace, costs: Span[f64], two_classes: bool) -> float:
     """Do as `_sweep_entropy` does for a number, with missing values on the right."""
-    entries, cursors, steps = work.entries, work.left_totals, work.class_steps
+    entries, cursors, class_terms = work.entries, work.left_totals, work.class_terms
+    terms, ones = 0.0, 0
     for label in range(work.n_classes):
         cursors[label] = work.class_starts[label]
-    terms = 0.0
+        terms += class_terms[cursors[label]]
+    second_class = cursors[work.n_classes - 1]
     lowest = costs[entries.count] = work.cost
     for at in range(entries.count):
         label = entries.labels[entries.order[at]]
-        terms += steps[cursors[label]]
-        cursors[label] += 1
-        cost = select(
-            entries.values[at] != entries.values[at + 1], work.size_terms[at] - terms, math.inf
-        )
+        if two_classes:  # one count in a register says it all
+            ones += label
+            terms = class_terms[at + 1 - ones] + class_terms[second_class + ones]
+        else:
+            terms += class_terms[cursors[label] + 1] - class_terms[cursors[label]]
+            cursors[label] += 1
+        last_of_value = entries.values[at] != entries.values[at + 1]
+        cost = select(last_of_value, work.size_terms[at] - terms, math.inf)
         costs[at] = cost
         lowest = least(lowest, cost)
     return lowest
+
+
+@kernel
+def _sweep_tabulated(work: Workspace, costs: Span[f64]) -> float:
+    if work.n_classes == 2:
+        return _sweep_steps(work, costs, True)
+    return _sweep_steps(work, costs, False)
 
 
 @inlined
@@ -287,7 +295,7 @@ def score_entries(tree: Tree, number: int, has_missing: bool) -> None:
     for side in range(sides):
         side_costs = part(costs, side * (count + 1), count + 1)
         if work.has_steps and not side and not feature.nominal:
-            lowest = _sweep_steps(work, side_costs)
+            lowest = _sweep_tabulated(work, side_costs)
         elif tree.store.criterion < GINI:
             lowest = least(_sweep_entropy(tree, side_costs, side == 1, feature.nominal), lowest)
         else:

@@ -13,8 +13,18 @@ from typing import Any
 
 from streamtree.engine.compaction import compact
 from streamtree.engine.handle import Engine, Rules
-from streamtree.engine.layout import NONE, SQUARED_ERROR
-from streamtree.engine.operations import DONE, FORGET, FULL, LEARN, PREDICT, SWOLLEN, UNREAD
+from streamtree.engine.layout import NONE, SQUARED_ERROR, Model
+from streamtree.engine.operations import (
+    DONE,
+    FORGET,
+    FULL,
+    LEARN,
+    PREDICT,
+    SWOLLEN,
+    TRY_LEARN,
+    TRY_PREDICT,
+    UNREAD,
+)
 from streamtree.errors import RecordError
 from streamtree.estimators.drift import DriftWatch
 from streamtree.estimators.vocabulary import Name, Vocabulary, plain
@@ -37,8 +47,23 @@ def check_target(y: Any) -> float:
     raise RecordError(f"the target {reprlib.repr(y)} is not a number of size up to {MAX_TARGET:g}")
 
 
+class _Exclusive:
+    """Keeps other threads out of a model, even their calls that take no lock."""
+
+    def __init__(self, lock: Any, model: Model) -> None:
+        self._lock, self._model = lock, model
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        self._model.busy += 1
+
+    def __exit__(self, *error: Any) -> None:
+        self._model.busy -= 1
+        self._lock.release()
+
+
 class Learner:
-    """Callers hold `lock`: even a prediction writes to the engine's memory."""
+    """Work of several calls holds `lock`: even a prediction writes to the engine's memory."""
 
     def __init__(self, rules: Rules, nominal: Iterable[Name], detector: Any, seed: int) -> None:
         self.recipe = (rules, tuple(nominal), detector, seed)
@@ -46,7 +71,8 @@ class Learner:
         self.vocabulary = Vocabulary(self.engine, nominal)
         self.is_regressor = rules.criterion == SQUARED_ERROR
         self.drift = None if detector is None else DriftWatch(detector, self.is_regressor)
-        self.lock = threading.RLock()
+        self._answer_lock = threading.RLock()
+        self.lock = _Exclusive(self._answer_lock, self.engine.model)
         self._operate, self._address = self.engine.operate, self.engine.address
         self._warned_of_budget = False
 
@@ -59,47 +85,61 @@ class Learner:
 
     def predict(self, x: Any) -> int:
         """Fill `engine.answer`, and return the likeliest class or NONE."""
-        winner = self._operate(self._address, PREDICT, id(x), 0.0, 0)
+        winner = self._operate(self._address, PREDICT, x, 0.0, 0)
         if winner == UNREAD:
             record = self.vocabulary.check_record(x, known_only=True)
-            winner = self._operate(self._address, PREDICT, id(record), 0.0, 0)
+            winner = self._operate(self._address, PREDICT, record, 0.0, 0)
         return winner
 
     def predict_label(self, x: Any) -> Label | None:
-        with self.lock:
-            winner = self.predict(x)
-            return None if winner == NONE else self.vocabulary.classes[winner]
+        winner = self._operate(self._address, TRY_PREDICT, x, 0.0, 0)
+        if winner == UNREAD:
+            with self._answer_lock:
+                winner = self.predict(x)
+        return None if winner == NONE else self.vocabulary.classes[winner]
 
     def predict_probabilities(self, x: Any) -> dict[Label, float]:
-        with self.lock:
+        with self._answer_lock:
             if self.predict(x) == NONE:
                 return {}
             return dict(zip(self.vocabulary.sorted_classes, self.engine.answer.tolist()))  # noqa: B905
 
     def predict_number(self, x: Any) -> float:
-        with self.lock:
+        with self._answer_lock:
             self.predict(x)
             return self.engine.answer.item()
 
     def learn(self, x: Any, y: Any, w: Any) -> int:
         """Learn a record. Return how many records the drift detector then dropped."""
+        if self.is_regressor:
+            target = y if type(y) is float and -MAX_TARGET <= y <= MAX_TARGET else None
+        else:
+            try:
+                target = self.vocabulary.class_numbers.get(y)
+            except TypeError:
+                target = None
+        is_plain = target is not None and type(w) is int and 0 < w <= MAX_WEIGHT
+        result = UNREAD
+        if is_plain and self.drift is None:
+            result = self._operate(self._address, TRY_LEARN, x, target, w)  # type: ignore[arg-type]
+            if result == DONE:
+                return 0
         with self.lock:
-            if self.is_regressor:
-                target = y if type(y) is float and -MAX_TARGET <= y <= MAX_TARGET else None
-            else:
-                target = self.vocabulary.class_numbers.get(y) if y.__hash__ else None
-            if target is None or type(w) is not int or not 0 < w <= MAX_WEIGHT:
-                return self._learn_unusual(x, y, w)
-            if self.drift is not None:
-                return self._learn_watched(x, y, target, w)
-            result = self._operate(self._address, LEARN, id(x), target, w)
-            return 0 if result == DONE else self._finish(result, x, y, w)
+            if result == SWOLLEN:
+                self.engine.release_scratch()
+                return 0
+            dropped = self._learn_plain(x, target, w) if is_plain and self.drift else None
+            return self._learn_unusual(x, y, w) if dropped is None else dropped
 
-    def _finish(self, result: int, x: Any, y: Any, w: int) -> int:
-        if result != SWOLLEN:
-            return self._learn_unusual(x, y, w)
-        self.engine.release_scratch()
-        return 0
+    def _learn_plain(self, x: Any, target: Any, w: int) -> int | None:
+        """Learn a record, unless the engine cannot read it or has no room."""
+        answer: float = self.predict(x) if self.drift else 0
+        if self.is_regressor:
+            answer = self.engine.answer.item()
+        result = self._operate(self._address, LEARN, x, target, w)
+        if result == SWOLLEN:
+            self.engine.release_scratch()
+        return None if result in (UNREAD, FULL) else self.watch(answer, target)
 
     def _learn_unusual(self, x: Any, y: Any, w: Any) -> int:
         """Check all of a record, and only then add what is new in it and learn it."""
@@ -107,24 +147,14 @@ class Learner:
         record = vocabulary.check_record(x, known_only=False)
         target: float | None
         if self.is_regressor:
-            y = target = check_target(y)
+            target = check_target(y)
         elif (target := vocabulary.find_class(label := vocabulary.check_label(y))) is None:
             vocabulary.check_room(0, 1)
-            vocabulary.add_classes([y := label])
-        else:
-            y = vocabulary.classes[target]
+            target = len(vocabulary.classes)
+            vocabulary.add_classes([label])
         self.make_room(1)
         vocabulary.add_record(record)
-        return self.learn(record, y, weight)
-
-    def _learn_watched(self, x: Any, y: Any, target: float, w: int) -> int:
-        winner = self.predict(x)
-        answer = self.engine.answer.item() if self.is_regressor else winner
-        result = self._operate(self._address, LEARN, id(x), target, w)
-        if result in (UNREAD, FULL):
-            return self._learn_unusual(x, y, w)
-        self.engine.release_scratch()
-        return self.watch(answer, target)
+        return self._learn_plain(record, target, weight) or 0
 
     def watch(self, answer: float, target: float) -> int:
         """Show the detector a learned record's error. Return how many records it had dropped."""
@@ -144,7 +174,7 @@ class Learner:
                     target = vocabulary.find_class(vocabulary.check_label(y))
             except RecordError as error:
                 raise KeyError(f"no held record matches: {error}") from None
-            if target is None or self._operate(self._address, FORGET, id(record), target, 0) < 0:
+            if target is None or self._operate(self._address, FORGET, record, target, 0) < 0:
                 raise KeyError("no held record has these features and this label")
             self.engine.release_scratch()
 

@@ -35,7 +35,7 @@ class ITIRegressor(TreeEstimator, base.Regressor):
     def __init__(
         self,
         *,
-        tolerance: float = 0.05,
+        tolerance: float = 0.06,
         min_gain: float = 3.0,
         smoothing: bool = True,
         max_depth: int | None = None,

@@ -29,9 +29,11 @@ def _pack(table: NDArray[Any], kept: NDArray[Any]) -> None:
 def _renumber(tree: Tree, kept: NDArray[Any], kept_before: NDArray[Any]) -> None:
     """`kept_before[row]` is how many of the rows before `row` are kept."""
     links, nodes = tree.links.view(), tree.nodes.view()[: tree.n_nodes]
-    _pack(links.view(np.int64), kept)
+    _pack(links.view(f"V{links.itemsize}"), kept)
     older = links["older"][: len(kept)]
     older[:] = kept_before[older + 1] - 1
+    hints = links["much_older"][: len(kept)]
+    hints[:] = kept_before.take(hints, mode="clip")
     nodes["newest"] = kept_before[nodes["newest"] + 1] - 1
     for field in ("covers_from", "covers_to", "core_to"):
         nodes[field] = kept_before[nodes[field]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from streamtree.engine.band import copy_band, doubt_own_feature
 from streamtree.engine.bound import can_stay, entry_gain
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.contest import KEEP, contest
@@ -138,7 +139,7 @@ def decide(tree: Tree, index: int) -> int:
             return found
     bar = standing(tree, index, cost) if defended else node.cost - entry_gain(store, node)
     if node.kind != LEAF and not defended:
-        tree.floors[index, node.feature] = 0.0
+        doubt_own_feature(tree, index)
     if node.scored and may_split(store, node) and _floors_suffice(tree, index, bar, defended):
         return KEEP
     collect_rows(tree, index, 0)
@@ -164,4 +165,5 @@ def decide(tree: Tree, index: int) -> int:
         if defended:
             tree.floors[index, node.feature] = least(tree.floors[index, node.feature], cost)
         tree.floors[index, winner] = work.tests[winner].runner_up
+        copy_band(node.band, work.tests[winner].band)
     return winner

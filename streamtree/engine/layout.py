@@ -17,24 +17,36 @@ UNSEEN = -2
 
 
 @struct
-class Node(Struct):
-    """Fields that every record reads come first, to share a cache line."""
+class Band(Struct):
+    """Exact mode: the thresholds near a node's own, which `band` keeps a closer bound on."""
 
+    weight: i64  # the most by which one of them splits differently; 0 if there is no band
+    low: f64  # they lie between these two values
+    high: f64
+    lead: f64  # each costs at least this much more than the node's own
+
+
+@struct
+class Node(Struct):
+    """Fields that walks and records read come first, to share a cache line."""
+
+    child: i32  # the first of a list of all children
+    sibling: i32  # the next in the parent's list, or in the list of free nodes
+    newest: i32  # no row below is newer; a leaf's list of rows starts here
+    kind: u8
+    missing_side: u8  # the branch of a binary test that takes records lacking the feature
+    fresh: flag  # holds its rows and counts, but has not chosen a test yet
+    pending: flag  # it or a node below it failed its bound check
     value: f64  # the threshold, or the code that EQUALS tests for
     weight: i64  # of the records held below
     cost: f64  # of those records with no split
     left: i32  # branch 0 of a binary test
     right: i32  # branch 1
     feature: i32
-    kind: u8
-    missing_side: u8  # the branch of a binary test that takes records lacking the feature
-    fresh: flag  # holds its rows and counts, but has not chosen a test yet
-    pending: flag  # it or a node below it failed its bound check
     fast_mass: f64  # the sums of the node's two rows of recent counts
     slow_mass: f64
     parent: i32
     size: i32  # records held below
-    newest: i32  # no row below is newer; a leaf's list of rows starts here
     patience: i32  # records that a leaf may take before it looks for a test again
     limit: f64  # the lowest floor, less the debt
     low: f64  # the values on either side of a threshold; for EQUALS, `high` is
@@ -43,8 +55,6 @@ class Node(Struct):
     n_high: i32  # records equal to `high`; for EQUALS, those with a value in branch 1
     n_missing: i32  # records lacking the feature
     depth: i32
-    child: i32  # the first of a list of all children
-    sibling: i32  # the next in the parent's list, or in the list of free nodes
     branch: i32  # which branch of the parent this is: 0 or 1, a code, or MISSING
     unmeasured: flag  # `low`, `high` and their counts must be taken again
     uniform: flag  # a leaf whose records agree on every feature
@@ -58,6 +68,7 @@ class Node(Struct):
     n_features: i32  # features known when the node was last written to
     probe_in: i32  # records that the node takes before it next looks for an interaction
     reserve: f32  # once the window drops its rows: the share of the slack that they may cost
+    band: Band
     seed: i64  # draws the node's features in a forest
     mean: f64  # regression: the mean is `mean + mean_error`, to twice a float's precision
     mean_error: f64
@@ -69,6 +80,7 @@ class Link(Struct):
     """A row's place in one tree."""
 
     older: i32  # the next row in its leaf's list, which runs from newest to oldest
+    much_older: i32  # a row further down that list, or any row: only a hint of what to fetch
     weight: i32  # 0 if this tree does not hold the row
 
 
@@ -94,6 +106,7 @@ class Test(Struct):
     split_cost: f64  # gain ratio: the split information, in bits
     value: f64
     cost: f64
+    band: Band  # if it has one, `runner_up` leaves those thresholds out
     runner_up: f64  # the lowest cost of the feature's other tests, "no split" included
     floor: f64  # the sum of lowest costs over chunks of rows
 

@@ -9,12 +9,14 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_cost
 from streamtree.engine.lanes import LANES, load, spread, store
 from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Node, Tree
-from streamtree.engine.primitives import clear, most, resized
+from streamtree.engine.primitives import clear, least, most, prefetch, resized
 
 # Recent counts keep these shares of their weight with each record through the node.
 FAST_FADE, SLOW_FADE = 0.8, 0.98
 # Records after which a slowly fading count has all but vanished.
 RECENT_ROWS = 256
+# How many steps ahead a walk starts fetching what it will read.
+AHEAD = 12
 # Small enough that sums of seeds never overflow, which LLVM assumes that they do not.
 SEED_RANGE = 2**60
 
@@ -203,6 +205,7 @@ def collect_rows(tree: Tree, index: int, since: int) -> int:
     since = most(since, tree.oldest)
     queue[0], visited, queued, count = index, 0, 1, 0
     while visited < queued:
+        prefetch(nodes, queue[least(visited + AHEAD, queued - 1)])
         node = nodes[queue[visited]]
         wanted = node.newest >= since
         rows[count] = node.newest
@@ -215,10 +218,16 @@ def collect_rows(tree: Tree, index: int, since: int) -> int:
     if count == 1:  # one list is a chain of loads, which is best kept in a register
         row = links[rows[0]].older
         while row >= since:
+            prefetch(links, links[row].much_older)
             rows[count], row, count = row, links[row].older, count + 1
+        # In one list each link is a cache miss that waits for the last. Spare later walks that.
+        for at in range(count - AHEAD):
+            links[rows[at]].much_older = rows[at + AHEAD]
         return count
     visited = 0
     while visited < count:
+        prefetch(links, rows[least(visited + 2 * AHEAD, count - 1)])
+        prefetch(links, links[rows[visited]].much_older)
         older = links[rows[visited]].older
         rows[count] = older
         count += older >= since

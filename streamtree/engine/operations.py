@@ -31,9 +31,8 @@ from streamtree.engine.sorting import sort_rows
 from streamtree.engine.updating import insert_row, remove_row
 
 # The first two are whole in one call, so they need no lock; they only give way to its holder.
-TRY_PREDICT, TRY_LEARN, PREDICT, LEARN, FORGET, RUN, ADMIT, RUN_TREE, COMBINE, SETTLE, REFILL = (
-    range(11)
-)
+TRY_PREDICT, TRY_LEARN = range(2)
+PREDICT, LEARN, FORGET, RUN, ADMIT, RUN_TREE, COMBINE, SETTLE, REFILL = range(2, 11)
 # Results, beside a class, a row or NONE. The C function gives 0 when the kernel raises.
 DONE = 1
 SWOLLEN = 2  # done, and scratch memory is worth freeing
@@ -99,6 +98,7 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
     for feature in range(tree.n_features, store.n_features):
         if store.values[row, feature] == store.values[row, feature]:
             tree.n_features = feature + 1
+    tree.links[row].much_older = row
     tree.links[row].older, tree.links[row].weight = NONE, _copies(tree) * store.weights[row]
     tree.end, tree.held, tree.learned = row + 1, tree.held + 1, tree.learned + 1
     if tree.links[row].weight:
@@ -266,7 +266,7 @@ def _operate(model: Model, operation: int, record: object, target: float, number
     if operation < PREDICT and model.busy:
         return UNREAD
     has_votes, model.answered = model.answered, False
-    predicting = operation == TRY_PREDICT or operation == PREDICT
+    predicting = operation in (TRY_PREDICT, PREDICT)
     if operation <= FORGET and not read_dict(model, address_of(record), predicting):
         return UNREAD
     if predicting:

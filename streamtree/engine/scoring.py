@@ -9,6 +9,7 @@ from streamtree.engine.costs import class_factor, xlogx
 from streamtree.engine.lanes import KEY_LANES
 from streamtree.engine.layout import GINI, LEAF, NONE, SQUARED_ERROR, Tree
 from streamtree.engine.memory import Span, f64, i32
+from streamtree.engine.nodes import AHEAD
 from streamtree.engine.primitives import least, most, part, prefetch, resized, select
 from streamtree.engine.sorting import BLOCK, NETWORK_LIMIT, read_lane, sort_column, sort_lanes
 from streamtree.engine.sweeps import score_entries, tabulate_steps
@@ -17,7 +18,6 @@ from streamtree.engine.sweeps import score_entries, tabulate_steps
 # per sampled row, and `MAX_CELLS` in all. Otherwise sorting its codes is less work.
 CELLS_PER_ROW = 3
 MAX_CELLS = 8192
-PREFETCH_ROWS = 8
 
 
 @kernel
@@ -77,8 +77,9 @@ def load_sample(tree: Tree, index: int, rows: Span[i32], step: int) -> None:
     local_class, links, row_labels = work.local_class, tree.links, store.labels
     n_classes, weight = 0, 0
     for at in range(size):
-        row = rows[at * step]
-        prefetch(store.values, row * store.values.width)
+        row, later = rows[at * step], rows[least(at + AHEAD, size - 1) * step]
+        prefetch(links, later)
+        prefetch(row_labels, later)
         label = row_labels[row]
         if local_class[label] == NONE:
             local_class[label], work.classes[n_classes], totals[n_classes] = n_classes, label, 0
@@ -105,7 +106,7 @@ def _score_ordered(tree: Tree, feature: int, count: int) -> None:
 def _sampled_record(tree: Tree, at: int, features: Span[i32], step: int) -> Span[f64]:
     """Return a row of the sample, and start fetching a later one: rows lie far apart."""
     work, values = tree.work, tree.store.values
-    later = work.sample[least(at + PREFETCH_ROWS, work.size - 1)] * values.width
+    later = work.sample[least(at + AHEAD, work.size - 1)] * values.width
     for place in range(0, features.length - 1, step):
         prefetch(values, later + features[place])
     prefetch(values, later + features[features.length - 1])

@@ -95,16 +95,20 @@ def place_mask(count: int) -> int:
     return (1 << bit_length(count - 1)) - 1
 
 
+@inlined
+def _origin(values: Span[f64], at: int, step: int, stop: int) -> float:
+    """Return the first value present. Short keys hold distances from it, which differ more."""
+    while math.isnan(values[at]) and at + step < stop:
+        at += step
+    return values[at]
+
+
 @kernel
 def sort_lanes(work: Workspace) -> None:
     """Sort the eight features in `work.columns` at once, with no branch that depends on them."""
     columns, keys, origins, count = work.columns, work.lane_keys, work.origins, work.size
-    # Single precision tells values apart by their distance from one of them, not from zero.
     for lane in range(KEY_LANES):
-        at = lane
-        while math.isnan(columns[at]) and at + KEY_LANES < count * KEY_LANES:
-            at += KEY_LANES
-        origins[lane] = columns[at]
+        origins[lane] = _origin(columns, lane, KEY_LANES, count * KEY_LANES)
     low, high, mask = load(origins, 0), load(origins, 1), place_mask(count)
     for at in range(count):
         distances = load(columns, 2 * at) - low, load(columns, 2 * at + 1) - high
@@ -202,13 +206,16 @@ def sort_column(work: Workspace) -> int:
     """Order the one feature in `work.columns`, and return how many values are not missing."""
     reserve_keys(work, work.size)
     mask, keys, values, count = place_mask(work.size), work.keys, work.columns, 0
+    origin = _origin(values, 0, 1, work.size)
     for at in range(work.size):
-        bits = bits_of(values[at])
-        ascending = bits ^ select(bits < 0, -1, ~_MAGNITUDE)
-        keys[count] = float_of(ascending & ~mask | at)
+        bits = bits_of(values[at] - origin)
+        keys[count] = float_of((bits ^ select(bits < 0, -1, ~_MAGNITUDE)) & ~mask | at)
         count += values[at] == values[at]
     if count:
-        start = _radix_sort(work, count, bit_length(mask), 64)
+        # The sign, the exponent, and enough digits to leave few values equal.
+        start = _radix_sort(
+            work, count, 64 - least(bit_length(mask) + 18, 64 - bit_length(mask)), 64
+        )
         for at in range(count):
             work.order[at] = bits_of(keys[start + at]) & mask
     return _read_order(work, work.order, values, 1, count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from streamtree.engine.layout import SQUARED_ERROR, Counters, Node
+from streamtree.engine.layout import SQUARED_ERROR, Band, Counters, Node
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,6 +41,7 @@ def allocate(engine: Engine, described: dict[str, Any]) -> None:
         for name in Counters.hints:
             setattr(tree.counters, name, saved["counters"][name])
         tree.end = described["rows"]
+        tree.links.view()["much_older"] = 0
         tree.nodes.resize(tree.n_nodes)
         for table in (tree.counts, tree.recent, tree.floors, tree.cores):
             table.resize(tree.n_nodes * table.width)
@@ -59,7 +60,10 @@ def arrays(engine: Engine) -> Iterator[tuple[str, NDArray[Any]]]:
             yield f"{number}.links.{name}", tree.links.view()[name][: store.end]
         nodes = tree.nodes.view()[: tree.n_nodes]
         for name in Node.hints:
-            yield f"{number}.nodes.{name}", nodes[name]
+            if name != "band":
+                yield f"{number}.nodes.{name}", nodes[name]
+        for name in Band.hints:
+            yield f"{number}.nodes.band.{name}", nodes["band"][name]
         for name in ("counts", "recent", "floors", "cores"):
             table = getattr(tree, name)
             yield f"{number}.{name}", table.view()[: tree.n_nodes * table.width]

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import math
 
+from streamtree.engine.band import measure_band
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import xlogx
 from streamtree.engine.layout import (
     EQUALS,
     GAIN_RATIO,
     GINI,
+    INFO_GAIN,
     LEAF,
     MULTIWAY,
     PRESENT,
     THRESHOLD,
+    WEIGHTED_GAIN,
     Feature,
     Test,
     Tree,
     Workspace,
 )
 from streamtree.engine.memory import Span, f64
-from streamtree.engine.primitives import least, most, part, select
+from streamtree.engine.primitives import clear, least, most, part, select
 from streamtree.engine.routing import midpoint, side_of
 
 
@@ -278,6 +281,9 @@ def _pick(tree: Tree, feature: Feature, test: Test, right: Span[f64], left: Span
             cost = least(right[at], left[at]) if has_missing else right[at]
             runner_up = least(select(at == best, math.inf, cost), runner_up)
         test.runner_up = runner_up
+        plain_entropy = tree.store.criterion in (INFO_GAIN, WEIGHTED_GAIN)
+        if plain_entropy and test.kind == THRESHOLD and not has_missing:
+            measure_band(work, test, right, best)
 
 
 @kernel
@@ -285,6 +291,7 @@ def score_entries(tree: Tree, number: int, has_missing: bool) -> None:
     """Set the cost of feature `number` in `work.tests`, and its test too if that is wanted."""
     work, feature = tree.work, tree.store.features[number]
     test, count = work.tests[number], work.entries.count
+    clear(test.band)
     if has_missing:
         _count_missing(tree)
     if feature.nominal and tree.store.multiway:

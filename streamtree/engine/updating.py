@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from streamtree.engine.band import charge_band, doubt_own_feature
 from streamtree.engine.bound import holds
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import removal_charge, reweighting_charge
@@ -20,7 +21,6 @@ from streamtree.engine.nodes import (
     unlink_row,
     update_cost,
 )
-from streamtree.engine.primitives import least
 from streamtree.engine.routing import branch_of, child_at, midpoint, note_arrival, note_departure
 
 # A squared error that has fallen below this share of its peak has lost too many digits.
@@ -70,7 +70,7 @@ def _note(tree: Tree, index: int, value: float) -> None:
         if node.kind == THRESHOLD and not node.unmeasured:
             node.value = midpoint(node.low, node.high)
         if tree.store.tolerance == 0:
-            tree.floors[index, node.feature], node.limit = 0.0, least(node.limit, 0.0)
+            doubt_own_feature(tree, index)
 
 
 @kernel
@@ -91,6 +91,8 @@ def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> None:
         _note(tree, index, value)
         branch = branch_of(node, value)
         child = child_at(tree, node, branch)
+        if node.band.weight:
+            charge_band(tree, index, child, row)
         index = new_node(tree, index, branch) if child == NONE else child
     if node.uniform:
         node.uniform = node.size > 1 and rows_agree(tree, head, row)
@@ -128,6 +130,8 @@ def remove_row(tree: Tree, top: int, row: int, expires: bool) -> int:
             _charge(node, removal_charge(tree, index, tree.links[row].weight))
         if node.core_from <= row < node.core_to:
             node.core_from = NONE
+        if node.band.weight:
+            doubt_own_feature(tree, index)
         if expires and not node.reserve:
             node.reserve = FIRST_RESERVE
         _count(tree, index, row, -1)

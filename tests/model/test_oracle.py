@@ -2,7 +2,9 @@
 
 import random
 
+import numpy as np
 import pytest
+from scipy.special import xlogy
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIRegressor
 from tests.model import oracle
@@ -70,7 +72,7 @@ def test_default_mode_is_within_its_bound(criterion, seeds):
     regression = criterion == "squared_error"
     for seed in seeds(24 if criterion == "info_gain" else 6):
         window, limits = random_limits(seed)
-        tolerance = [0.05, 0.01, 0.2][seed % 3]
+        tolerance = [0.06, 0.01, 0.2][seed % 3]
         settings = {"tolerance": tolerance, "window": window and 2 * window, **limits}
         model = (
             ITIRegressor(**settings)
@@ -115,6 +117,33 @@ def test_exact_mode_with_a_window_is_the_tree_of_that_window(seeds):
         sliding = fed(ITIClassifier(tolerance=0, min_gain=0, window=300), records)
         direct = fed(ITIClassifier(tolerance=0, min_gain=0), records[-300:])
         assert sliding.snapshot().to_dict()["nodes"] == direct.snapshot().to_dict()["nodes"]
+
+
+def test_large_nodes_in_exact_mode_have_the_best_threshold_after_every_record(seeds):
+    for seed in seeds(6):
+        generator = np.random.default_rng(seed)
+        values = generator.random(900).round(2 + seed % 3)
+        labels = (values + generator.normal(0, 0.3 + seed % 2, 900) > 0.5).astype(int)
+        weights = generator.integers(1, 2 + 3 * (seed % 2), 900)
+        model = ITIClassifier(tolerance=0, min_gain=0, max_depth=1)
+        for count, record in enumerate(zip(values, labels, weights, strict=True), 1):
+            model.learn_one({"x": record[0]}, record[1], w=record[2])
+            if count > 100:
+                expected = best_threshold(values[:count], labels[:count], weights[:count])
+                assert model.snapshot().to_dict()["nodes"][0]["branches"][0]["value"] == expected
+
+
+def best_threshold(values, labels, weights):
+    distinct, places = np.unique(values, return_inverse=True)
+    counts = np.zeros((len(distinct), 2))
+    np.add.at(counts, (places, labels), weights)
+    left = counts.cumsum(axis=0)[:-1]
+    costs = sum(
+        xlogy(side.sum(axis=1), side.sum(axis=1)) - xlogy(side, side).sum(axis=1)
+        for side in (left, counts.sum(axis=0) - left)
+    )
+    best = np.argmax(costs <= costs.min() + 1e-9)
+    return (distinct[best] + distinct[best + 1]) / 2
 
 
 def test_every_kind_of_restructuring_is_exercised():

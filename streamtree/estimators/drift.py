@@ -13,8 +13,6 @@ HISTORY = 2**16
 CLEAR_RISE = 4.0
 # Errors needed on each side of a change.
 SHORTEST_RUN = 16
-# A regression error is scaled by the mean of about this many earlier ones.
-_SCALE_MEMORY = 1000
 
 
 def records_since_rise(errors: np.ndarray) -> int | None:
@@ -34,24 +32,26 @@ class DriftWatch:
 
     def __init__(self, detector: Any, scaled: bool) -> None:
         self._template, self._scaled = detector, scaled
-        self.scale, self.seen, self.cuts = 0.0, 0, 0
+        self.cuts = 0
         self.replay([])
 
     def replay(self, errors: Any) -> None:
-        self.errors = array.array("f", errors)
+        self.errors, self._total = array.array("d"), 0.0
         self._detector = self._template.clone()
-        for error in self.errors:
-            self._detector.update(error)
+        for error in errors:
+            self._show(error)
+
+    def _show(self, error: float) -> None:
+        self.errors.append(error)
+        self._total += error
+        if self._scaled and error:
+            # Detectors expect values between 0 and 1.
+            error /= error + self._total / len(self.errors)
+        self._detector.update(error)
 
     def update(self, error: float) -> int | None:
         """Take one record's error. Return how many records to keep, if the model should be cut."""
-        if self._scaled:
-            # Detectors expect values between 0 and 1.
-            self.seen += 1
-            self.scale += (error - self.scale) / min(self.seen, _SCALE_MEMORY)
-            error = error / (error + self.scale) if error else 0.0
-        self.errors.append(error)
-        self._detector.update(self.errors[-1])
+        self._show(float(error))
         if not self._detector.drift_detected:
             if len(self.errors) == HISTORY:
                 self.replay(self.errors[HISTORY // 2 :])

@@ -158,7 +158,7 @@ class Learner:
 
     def watch(self, answer: float, target: float) -> int:
         """Show the detector a learned record's error. Return how many records it had dropped."""
-        if self.drift is None:
+        if self.drift is None or self.engine.trees[0].held == 1:  # an empty model makes no guess
             return 0
         kept = self.drift.update(abs(answer - target) if self.is_regressor else answer != target)
         return 0 if kept is None else self.engine.keep_newest(kept)

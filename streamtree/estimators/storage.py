@@ -53,7 +53,7 @@ def _read_block(file: BinaryIO, into: NDArray[Any] | None = None) -> Any:
 def _arrays(learner: Learner) -> Iterator[tuple[str, NDArray[Any]]]:
     yield from state.arrays(learner.engine)
     if learner.drift is not None:
-        yield "drift.errors", np.array(learner.drift.errors, np.float32)
+        yield "drift.errors", np.array(learner.drift.errors, np.float64)
 
 
 def write_learner(learner: Learner, file: BinaryIO, description: dict[str, Any]) -> None:
@@ -68,7 +68,7 @@ def write_learner(learner: Learner, file: BinaryIO, description: dict[str, Any])
             "classes": vocabulary.classes,
             "features": vocabulary.describe_features(),
             "categories": [categories.values for categories in vocabulary.categories.values()],
-            "drift": drift and {"scale": drift.scale, "seen": drift.seen, "cuts": drift.cuts},
+            "drift": drift and {"cuts": drift.cuts},
             "arrays": [[name, array.dtype.str, len(array)] for name, array in arrays.items()],
         }
         file.write(b"%s%d\n" % (MAGIC, VERSION))
@@ -107,7 +107,7 @@ def _fill(learner: Learner, header: dict[str, Any], file: BinaryIO) -> None:
         array = expected[name]
         if name == "drift.errors" and learner.drift is not None:
             learner.drift.replay(_read_block(file).view(dtype).tolist())
-            vars(learner.drift).update(header["drift"])
+            learner.drift.cuts = header["drift"]["cuts"]
         elif array.flags.c_contiguous and array.dtype == dtype:
             _read_block(file, array)
         else:

@@ -13,6 +13,8 @@ HISTORY = 2**16
 CLEAR_RISE = 4.0
 # Errors needed on each side of a change.
 SHORTEST_RUN = 16
+# With no errors from before it, a rise just after a false alarm would pass unseen.
+KEPT_AFTER_FALSE_ALARM = 300
 
 
 def records_since_rise(errors: np.ndarray) -> int | None:
@@ -57,6 +59,6 @@ class DriftWatch:
                 self.replay(self.errors[HISTORY // 2 :])
             return None
         kept = records_since_rise(np.array(self.errors, np.float64))
-        self.replay([])
+        self.replay(self.errors[-KEPT_AFTER_FALSE_ALARM:] if kept is None else [])
         self.cuts += kept is not None
         return kept

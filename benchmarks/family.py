@@ -58,7 +58,7 @@ def forest(arguments):
     header = ["set", "records", "errors, %", "river's", "µs", "µs elapsed, frames", "river's µs"]
     _, _, ours, theirs, single, _, peer = zip(*print_table(header, rows()), strict=True)
     print(
-        f"\nMean errors fall by {1 - np.mean(ours) / np.mean(theirs):.0%}, and their geometric mean "
+        f"\nErrors fall by {1 - np.mean(ours) / np.mean(theirs):.0%}, their geometric mean "
         f"by {1 - geometric_mean(np.divide(ours, theirs)):.0%}, "
         f"at {geometric_mean(np.divide(peer, single)):.1f} times the speed."
     )
@@ -111,7 +111,7 @@ def criteria(arguments):
     ]
 
     def cells(criterion):
-        for tolerance in (0.05, 0):
+        for tolerance in (0.06, 0):
             for data in sets:
                 run = one_by_one(ITIClassifier(criterion=criterion, tolerance=tolerance), data)
                 yield f"{run.accuracy(data):.1f} / {harness.cell(run.microseconds)}"

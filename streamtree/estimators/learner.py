@@ -31,9 +31,11 @@ from streamtree.estimators.vocabulary import Name, Vocabulary, plain
 from streamtree.limits import MAX_TARGET, MAX_WEIGHT
 from streamtree.outcome import Label
 
+_PLAIN_NUMBERS = (float, int)
+
 
 def check_weight(w: Any) -> int:
-    if isinstance(w, numbers.Real) and 1 <= float(w) <= MAX_WEIGHT and w == math.floor(w):
+    if isinstance(w, numbers.Real) and not w < 1 and w <= MAX_WEIGHT and w == math.floor(w):
         return int(float(w))
     raise RecordError(f"a weight is a whole number from 1 to {MAX_WEIGHT:,}, not {reprlib.repr(w)}")
 
@@ -112,7 +114,7 @@ class Learner:
     def learn(self, x: Any, y: Any, w: Any) -> int:
         """Learn a record. Return how many records the drift detector then dropped."""
         if self.is_regressor:
-            target = y if type(y) is float and -MAX_TARGET <= y <= MAX_TARGET else None
+            target = y if isinstance(y, _PLAIN_NUMBERS) and -MAX_TARGET <= y <= MAX_TARGET else None
         else:
             try:
                 target = self.vocabulary.class_numbers.get(y)
@@ -154,7 +156,9 @@ class Learner:
             vocabulary.add_classes([label])
         self.make_room(1)
         vocabulary.add_record(record)
-        return self._learn_plain(record, target, weight) or 0
+        dropped = self._learn_plain(record, target, weight)
+        assert dropped is not None, "the engine takes every checked record"
+        return dropped
 
     def watch(self, answer: float, target: float) -> int:
         """Show the detector a learned record's error. Return how many records it had dropped."""

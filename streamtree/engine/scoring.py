@@ -12,7 +12,8 @@ from streamtree.engine.memory import Span, f64, i32
 from streamtree.engine.nodes import AHEAD
 from streamtree.engine.primitives import least, most, part, prefetch, resized, select
 from streamtree.engine.sorting import BLOCK, NETWORK_LIMIT, read_lane, sort_column, sort_lanes
-from streamtree.engine.sweeps import score_entries, tabulate_steps
+from streamtree.engine.sweeps import score_entries
+from streamtree.engine.tabulated import tabulate_steps
 
 # A nominal feature is tallied in a table of values by classes if that has at most this many cells
 # per sampled row, and `MAX_CELLS` in all. Otherwise sorting its codes is less work.
@@ -51,16 +52,21 @@ def _price_sample(tree: Tree, index: int) -> None:
         return
     for label in range(work.n_classes):
         work.factors[label] = class_factor(tree, index, work.classes[label])
-        work.sums[label] = 0.0
     base = 0.0
-    for at in range(work.size):
-        # Centring keeps the sums small when targets have a large offset.
-        unit = 1.0
-        if store.criterion == SQUARED_ERROR:
-            unit = store.targets[work.sample[at]] - node.mean - node.mean_error
-        work.amounts[at] = unit * work.weights[at]
-        work.sums[work.labels[at]] += work.amounts[at]
-        base += work.factors[work.labels[at]] * work.amounts[at] * unit
+    if store.criterion == SQUARED_ERROR:
+        total = 0.0
+        for at in range(work.size):
+            # Centring keeps the sums small when targets have a large offset.
+            distance = store.targets[work.sample[at]] - node.mean - node.mean_error
+            work.amounts[at] = distance * work.weights[at]
+            total, base = total + work.amounts[at], base + work.amounts[at] * distance
+        work.sums[0] = total
+    else:
+        for at in range(work.size):
+            work.amounts[at] = work.weights[at]
+        for label in range(work.n_classes):
+            work.sums[label] = work.totals[label]
+            base += work.factors[label] * work.totals[label]
     work.base = work.cost = base
     for label in range(work.n_classes):
         work.cost -= work.factors[label] * work.sums[label] * work.sums[label] / work.weight
@@ -205,7 +211,7 @@ def score_sample(tree: Tree, features: Span[i32]) -> None:
             n_sorted += 1
     is_small = work.size <= NETWORK_LIMIT
     work.has_steps = n_sorted > 0 and is_small and work.weight == work.size
-    work.has_steps &= tree.store.criterion < GINI
+    work.has_steps &= tree.store.criterion < GINI or tree.store.criterion == SQUARED_ERROR
     if work.has_steps:
         tabulate_steps(tree)
     if n_tallied:

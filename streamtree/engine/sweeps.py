@@ -25,6 +25,7 @@ from streamtree.engine.layout import (
 from streamtree.engine.memory import Span, f64
 from streamtree.engine.primitives import clear, least, most, part, select
 from streamtree.engine.routing import midpoint, side_of
+from streamtree.engine.tabulated import sweep_tabulated
 
 
 @kernel
@@ -70,52 +71,6 @@ def _sweep_entropy(tree: Tree, costs: Span[f64], missing_left: bool, nominal: bo
                 class_terms[label] = xlogx(table, count) + xlogx(table, totals[label] - count)
             moved, terms, value_start = first_moved, first_terms, at + 1
     return lowest
-
-
-@kernel
-def tabulate_steps(tree: Tree) -> None:
-    """Work out, once for all features, the terms of `_sweep_entropy` at each unit of weight."""
-    work, table, size, start = tree.work, tree.store.xlogx, tree.work.size, 0
-    for label in range(work.n_classes):
-        total = work.totals[label]
-        for moved in range(total + 1):
-            work.class_terms[start + moved] = table[moved] + table[total - moved]
-        work.class_starts[label], start = start, start + total + 1
-    for moved in range(size):
-        both_sides = table[moved + 1] + table[size - moved - 1]
-        work.size_terms[moved] = both_sides + work.penalty * (table[size] - both_sides)
-
-
-@inlined
-def _sweep_steps(work: Workspace, costs: Span[f64], two_classes: bool) -> float:
-    """Do as `_sweep_entropy` does for a number, with missing values on the right."""
-    entries, cursors, class_terms = work.entries, work.left_totals, work.class_terms
-    terms, ones = 0.0, 0
-    for label in range(work.n_classes):
-        cursors[label] = work.class_starts[label]
-        terms += class_terms[cursors[label]]
-    second_class = cursors[work.n_classes - 1]
-    lowest = costs[entries.count] = work.cost
-    for at in range(entries.count):
-        label = entries.labels[entries.order[at]]
-        if two_classes:  # one count in a register says it all
-            ones += label
-            terms = class_terms[at + 1 - ones] + class_terms[second_class + ones]
-        else:
-            terms += class_terms[cursors[label] + 1] - class_terms[cursors[label]]
-            cursors[label] += 1
-        last_of_value = entries.values[at] != entries.values[at + 1]
-        cost = select(last_of_value, work.size_terms[at] - terms, math.inf)
-        costs[at] = cost
-        lowest = least(lowest, cost)
-    return lowest
-
-
-@kernel
-def _sweep_tabulated(work: Workspace, costs: Span[f64]) -> float:
-    if work.n_classes == 2:
-        return _sweep_steps(work, costs, True)
-    return _sweep_steps(work, costs, False)
 
 
 @inlined
@@ -302,7 +257,7 @@ def score_entries(tree: Tree, number: int, has_missing: bool) -> None:
     for side in range(sides):
         side_costs = part(costs, side * (count + 1), count + 1)
         if work.has_steps and not side and not feature.nominal:
-            lowest = _sweep_tabulated(work, side_costs)
+            lowest = sweep_tabulated(tree, side_costs)
         elif tree.store.criterion < GINI:
             lowest = least(_sweep_entropy(tree, side_costs, side == 1, feature.nominal), lowest)
         else:

@@ -35,8 +35,8 @@ class ITIRegressor(TreeEstimator, base.Regressor):
     def __init__(
         self,
         *,
-        tolerance: float = 0.06,
-        min_gain: float = 3.0,
+        tolerance: float = 0.07,
+        min_gain: float = 4.0,
         smoothing: bool = True,
         max_depth: int | None = None,
         min_samples_split: int = 2,

@@ -1,0 +1,77 @@
+"""The sweep of a number in the usual case: all weights are 1, and missing values go right.
+
+The terms that depend only on counts are then worked out once, for all features. The costs are
+those that `sweeps` gives in general.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.layout import SQUARED_ERROR, Tree, Workspace
+from streamtree.engine.memory import Span, f64
+from streamtree.engine.primitives import least, most, select
+
+
+@kernel
+def tabulate_steps(tree: Tree) -> None:
+    work, table, size, start = tree.work, tree.store.xlogx, tree.work.size, 0
+    if tree.store.criterion == SQUARED_ERROR:
+        for moved in range(size):
+            work.size_terms[moved] = size / most((moved + 1) * (size - moved - 1), 1)
+        return
+    for label in range(work.n_classes):
+        total = work.totals[label]
+        for moved in range(total + 1):
+            work.class_terms[start + moved] = table[moved] + table[total - moved]
+        work.class_starts[label], start = start, start + total + 1
+    for moved in range(size):
+        both_sides = table[moved + 1] + table[size - moved - 1]
+        work.size_terms[moved] = both_sides + work.penalty * (table[size] - both_sides)
+
+
+@inlined
+def _sweep_classes(work: Workspace, costs: Span[f64], two_classes: bool) -> float:
+    entries, cursors, class_terms = work.entries, work.left_totals, work.class_terms
+    terms, ones = 0.0, 0
+    for label in range(work.n_classes):
+        cursors[label] = work.class_starts[label]
+        terms += class_terms[cursors[label]]
+    second_class = cursors[work.n_classes - 1]
+    lowest = costs[entries.count] = work.cost
+    for at in range(entries.count):
+        label = entries.labels[entries.order[at]]
+        if two_classes:  # one count in a register says it all
+            ones += label
+            terms = class_terms[at + 1 - ones] + class_terms[second_class + ones]
+        else:
+            terms += class_terms[cursors[label] + 1] - class_terms[cursors[label]]
+            cursors[label] += 1
+        last_of_value = entries.values[at] != entries.values[at + 1]
+        cost = select(last_of_value, work.size_terms[at] - terms, math.inf)
+        costs[at] = cost
+        lowest = least(lowest, cost)
+    return lowest
+
+
+@inlined
+def _sweep_targets(work: Workspace, costs: Span[f64]) -> float:
+    entries, mean, excess = work.entries, work.sums[0] / work.size, 0.0
+    lowest = costs[entries.count] = work.cost
+    for at in range(entries.count):
+        excess += entries.amounts[entries.order[at]] - mean
+        last_of_value = entries.values[at] != entries.values[at + 1]
+        cost = select(last_of_value, work.cost - excess * excess * work.size_terms[at], math.inf)
+        costs[at] = cost
+        lowest = least(lowest, cost)
+    return lowest
+
+
+@kernel
+def sweep_tabulated(tree: Tree, costs: Span[f64]) -> float:
+    if tree.store.criterion == SQUARED_ERROR:
+        return _sweep_targets(tree.work, costs)
+    if tree.work.n_classes == 2:
+        return _sweep_classes(tree.work, costs, True)
+    return _sweep_classes(tree.work, costs, False)

@@ -25,6 +25,7 @@ RIVER = {
 }
 MOA = {"MOA Hoeffding": "HoeffdingTree", "MOA EFDT": "EFDT"}
 REFIT_GROWTH = 1.1
+LABELLED_BELOW = ("streamtree, frames", "MOA Hoeffding")
 PLOT = Path(__file__).parent.parent / "docs/images/accuracy-speed.png"
 
 
@@ -57,11 +58,6 @@ def run_all(data, seconds):
     return runs | {"scikit-learn refitted": refitted(data)}
 
 
-def describe(run, data):
-    mark = "*" if len(run.predictions) < len(data.y) else ""
-    return f"{run.accuracy(data):.1f} / {harness.cell(run.microseconds)}{mark}"
-
-
 def plot(accuracies, times):
     from matplotlib import pyplot
 
@@ -70,7 +66,10 @@ def plot(accuracies, times):
         point = geometric_mean(times[name]), np.mean(each)
         axes.scatter(*point, color="#0b6e4f" if name.startswith("streamtree") else "#777777")
         axes.annotate(
-            name, point, xytext=(4, -11 if "frames" in name else 5), textcoords="offset points"
+            name,
+            point,
+            xytext=(4, -11 if name in LABELLED_BELOW else 5),
+            textcoords="offset points",
         )
     axes.set(xscale="log", ylabel="mean accuracy, %", xlabel="µs a record, geometric mean")
     axes.margins(0.2, 0.12)
@@ -102,7 +101,7 @@ def sets(arguments):
         wins.append(all(ours.accuracy(data, len(r.predictions)) > r.accuracy(data) for r in trees))
         repeat = 100 * (data.y == data.y.shift()).mean() if data.name in TIME_ORDERED else ""
         rows.append(
-            [data.name, *(describe(run, data) for run in runs.values()), repeat, "yes" * wins[-1]]
+            [data.name, *(run.describe(data) for run in runs.values()), repeat, "yes" * wins[-1]]
         )
     means = [
         f"{np.mean(accuracies[n]):.2f} / {harness.cell(geometric_mean(times[n]))}" for n in runs

@@ -113,8 +113,8 @@ def criteria(arguments):
     def cells(criterion):
         for tolerance in (0.06, 0):
             for data in sets:
-                run = one_by_one(ITIClassifier(criterion=criterion, tolerance=tolerance), data)
-                yield f"{run.accuracy(data):.1f} / {harness.cell(run.microseconds)}"
+                model = ITIClassifier(criterion=criterion, tolerance=tolerance)
+                yield one_by_one(model, data, arguments.seconds).describe(data)
 
     header = ["accuracy / µs, 5,000 records", *names, *(f"{name}, exact" for name in names)]
     print_table(header, ([criterion, *cells(criterion)] for criterion in CRITERIA))

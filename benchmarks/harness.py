@@ -54,6 +54,10 @@ class Run:
         pairs = list(zip(self.predictions[:count], data.y.to_list(), strict=False))
         return 100 * sum(guess == label for guess, label in pairs) / len(pairs)
 
+    def describe(self, data):
+        mark = "*" if len(self.predictions) < len(data.y) else ""
+        return f"{self.accuracy(data):.1f} / {cell(self.microseconds)}{mark}"
+
     def error(self, data):
         return np.abs(
             np.array(self.predictions) - data.y[: len(self.predictions)].to_numpy()

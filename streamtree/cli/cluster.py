@@ -25,7 +25,7 @@ def main(args: argparse.Namespace) -> int:
     settings = dataclasses.replace(load_settings(args), kafka_client="confluent-kafka")
     _check_places(settings)
     if importlib.util.find_spec("quixstreams") is None:
-        raise SettingsError("Quix Streams is not installed; install streamtree[cluster]")
+        raise SettingsError("Quix Streams is not installed; add the extra 'cluster'")
 
     with warnings.catch_warnings(record=True):  # of Quix's dependencies, about one another
         from streamtree.cluster.worker import run_worker

@@ -35,7 +35,7 @@ class ITIRegressor(TreeEstimator, base.Regressor):
     def __init__(
         self,
         *,
-        tolerance: float = 0.07,
+        tolerance: float = 0.08,
         min_gain: float = 4.0,
         smoothing: bool = True,
         max_depth: int | None = None,

@@ -119,7 +119,7 @@ def connect(
     try:
         from streamtree.kafka.confluent_client import ConfluentClient
     except ModuleNotFoundError:
-        raise SettingsError(f"{library} is not installed; install streamtree[confluent]") from None
+        raise SettingsError(f"{library} is not installed; add the extra 'confluent'") from None
     return ConfluentClient(servers, settings, name)
 
 

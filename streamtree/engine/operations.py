@@ -42,6 +42,8 @@ FULL = -3  # the store needs room, and nothing was done
 SCRATCH_ROWS = 2**16
 # The mean of the Poisson weights in a forest. Above 1, trees learn sooner but are more alike.
 MEAN_COPIES = 2.0
+# A path this long is mostly a chain of ties, where a review scores every node on it.
+DEEP = 64
 LARGEST = sys.float_info.max
 
 
@@ -85,6 +87,18 @@ def _copies(tree: Tree) -> int:
     return most(copies, 1) if tree.learned % store.n_trees == tree.number else copies
 
 
+@inlined
+def _catch_up(tree: Tree) -> None:
+    if tree.nodes[0].pending:
+        review_pending(tree)
+
+
+@inlined
+def _answer(tree: Tree, record: Span[f64], answer: Span[f64]) -> None:
+    _catch_up(tree)
+    forecast(tree, record, answer)
+
+
 @kernel
 def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
     """Learn the store's next row, and let go of the oldest rows past the window."""
@@ -101,17 +115,19 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
     tree.links[row].much_older = row
     tree.links[row].older, tree.links[row].weight = NONE, _copies(tree) * store.weights[row]
     tree.end, tree.held, tree.learned = row + 1, tree.held + 1, tree.learned + 1
-    if tree.links[row].weight:
-        insert_row(tree, 0, row, True)
+    depth = insert_row(tree, 0, row, True) if tree.links[row].weight else 0
+    # An exact tree of counts depends on its records alone, so its review can wait for a reader.
+    may_wait = depth > DEEP and store.tolerance == 0 and not (store.smoothing or store.bagging)
+    may_wait &= store.criterion != SQUARED_ERROR
     row_bytes = 8 * (tree.n_features + store.n_trees + 2)
     while tree.held > store.window or tree.held * row_bytes > store.budget:
         row = tree.oldest
         tree.held -= store.weights[row] > 0
         if tree.links[row].weight:
             remove_row(tree, 0, row, True)
-        tree.oldest = row + 1
-    if tree.nodes[0].pending:
-        review_pending(tree)
+        tree.oldest, may_wait = row + 1, False
+    if not may_wait:
+        _catch_up(tree)
 
 
 @kernel
@@ -138,6 +154,7 @@ def _combine(store: Store, answers: Span[f64], first: int) -> int:
 @kernel
 def _find(tree: Tree, record: Span[f64], target: float) -> int:
     """Return the newest row of a tree that equals the record, or NONE."""
+    _catch_up(tree)
     store, index = tree.store, 0
     while index != NONE:
         if tree.nodes[index].fresh:
@@ -224,7 +241,7 @@ def _run_batch(model: Model, operation: int, number: int) -> None:
             for each in range(number, store.n_trees if whole else number + 1):
                 answer = _row(batch.answers, at * store.n_trees + each)
                 if asked:
-                    forecast(model.trees[each], record, answer)
+                    _answer(model.trees[each], record, answer)
                 if weight:
                     _learn(model.trees[each], asked, answer)
         if asked and (whole or operation == COMBINE):
@@ -235,7 +252,7 @@ def _run_batch(model: Model, operation: int, number: int) -> None:
 def _predict_one(model: Model, keeps_answer: bool) -> int:
     store = model.store
     for at in range(store.n_trees):
-        forecast(model.trees[at], model.record, _row(model.answers, at))
+        _answer(model.trees[at], model.record, _row(model.answers, at))
     winner = _combine(store, model.answers, 0)
     for label in range(store.n_classes if keeps_answer else 0):
         model.answer[store.class_ranks[label]] = model.answers[label]
@@ -280,6 +297,7 @@ def _operate(model: Model, operation: int, record: object, target: float, number
         return DONE
     for at in range(model.store.n_trees):
         if operation == SETTLE:
+            _catch_up(model.trees[at])
             settle_all(model.trees[at])
         else:
             _refill(model.trees[at])

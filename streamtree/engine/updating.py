@@ -74,7 +74,8 @@ def _note(tree: Tree, index: int, value: float) -> None:
 
 
 @kernel
-def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> None:
+def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> int:
+    """Add a row, and return the depth of its leaf."""
     store, index = tree.store, top
     while True:
         if tree.nodes[index].fresh:
@@ -99,6 +100,7 @@ def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> None:
     link_row(tree, node, row, head)
     node.patience -= node.patience > 0
     _check_path(tree, index, top)
+    return node.depth
 
 
 @kernel

@@ -25,17 +25,33 @@ def accuracy(model, records):
     return np.mean([model.predict_one(x) == y for x, y, _ in records])
 
 
-def test_a_tree_thousands_of_levels_deep_needs_no_recursion(tmp_path):
+@pytest.mark.parametrize(
+    "make", [ID5RClassifier, lambda: ITIClassifier(min_gain=0, smoothing=False)]
+)
+def test_a_tree_thousands_of_levels_deep_needs_no_recursion(make, tmp_path):
     records = [({"x": i}, i % 2, 1) for i in range(3000)]
-    model = fed(ITIClassifier(min_gain=0, smoothing=False), records)
+    model = fed(make(), records)
     assert model.height > sys.getrecursionlimit()
     model.save(tmp_path / "model")
     model.snapshot().save(tmp_path / "tree.json")
-    copies = [ITIClassifier.load(tmp_path / "model"), Snapshot.load(tmp_path / "tree.json")]
+    copies = [type(model).load(tmp_path / "model"), Snapshot.load(tmp_path / "tree.json")]
     for each in [*copies, pickle.loads(pickle.dumps(model))]:
         assert accuracy(each, records) == 1
     assert len(model.to_dataframe()) == model.n_nodes == 5999
     assert "digraph" in model.draw().source
+
+
+@pytest.mark.parametrize("window", [None, 200])
+def test_a_deep_exact_tree_is_the_same_whenever_it_is_read(window):
+    records = [({"x": i, "kind": "abc"[i % 7 % 3]}, i % 2, 1) for i in range(150)]
+    records += [({"x": i + 0.5 * (i % 3)}, i % 2, 1) for i in range(150, 260)]
+    quiet, busy = fed(ID5RClassifier(window=window), records[:190]), ID5RClassifier(window=window)
+    quiet = fed(pickle.loads(pickle.dumps(quiet)), records[190:])
+    for record in records:
+        fed(busy, [record]).predict_one(record[0])
+    assert busy.height > 64
+    assert quiet.stats["reviews"] < busy.stats["reviews"]
+    assert quiet.snapshot().to_dict() == busy.snapshot().to_dict()
 
 
 @both

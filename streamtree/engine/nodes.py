@@ -8,7 +8,7 @@ from __future__ import annotations
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_cost
 from streamtree.engine.lanes import LANES, load, spread, store
-from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Node, Tree
+from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Node, Store, Tree
 from streamtree.engine.primitives import clear, least, most, prefetch, resized
 
 # Recent counts keep these shares of their weight with each record through the node.
@@ -17,6 +17,8 @@ FAST_FADE, SLOW_FADE = 0.8, 0.98
 RECENT_ROWS = 256
 # How many steps ahead a walk starts fetching what it will read.
 AHEAD = 12
+# Below this depth a path is mostly a chain of ties, where a review scores every node on it.
+DEEP = 64
 # Small enough that sums of seeds never overflow, which LLVM assumes that they do not.
 SEED_RANGE = 2**60
 
@@ -152,6 +154,16 @@ def recount(tree: Tree, index: int, size: int) -> None:
 
 
 @inlined
+def is_timeless(settings: Store, depth: int) -> bool:
+    """Return whether nodes this deep depend on their records alone, so their review can wait.
+
+    Exact nodes do, if they keep no recent counts and no running mean.
+    """
+    is_exact = settings.tolerance == 0 and not settings.bagging
+    return is_exact and depth >= DEEP and settings.criterion != SQUARED_ERROR
+
+
+@inlined
 def _add_recent(tree: Tree, index: int, row: int, fast: float, slow: float) -> None:
     settings, node = tree.store, tree.nodes[index]
     weight, label = tree.links[row].weight, settings.labels[row]
@@ -178,7 +190,7 @@ def fade_in(tree: Tree, index: int, row: int) -> None:
 @kernel
 def recount_recent(tree: Tree, index: int, size: int) -> None:
     """Make a node's recent counts from its newest rows, which are first in `work.rows`."""
-    if not tree.store.smoothing:
+    if not tree.store.smoothing or is_timeless(tree.store, tree.nodes[index].depth):
         return
     node = tree.nodes[index]
     node.fast_mass = node.slow_mass = 0.0

@@ -19,6 +19,7 @@ from streamtree.engine.nodes import (
     collect_rows,
     count_row,
     differs,
+    is_timeless,
     recount_recent,
     scramble,
     update_cost,
@@ -42,8 +43,6 @@ FULL = -3  # the store needs room, and nothing was done
 SCRATCH_ROWS = 2**16
 # The mean of the Poisson weights in a forest. Above 1, trees learn sooner but are more alike.
 MEAN_COPIES = 2.0
-# A path this long is mostly a chain of ties, where a review scores every node on it.
-DEEP = 64
 LARGEST = sys.float_info.max
 
 
@@ -90,7 +89,7 @@ def _copies(tree: Tree) -> int:
 @inlined
 def _catch_up(tree: Tree) -> None:
     if tree.nodes[0].pending:
-        review_pending(tree)
+        review_pending(tree, True)
 
 
 @inlined
@@ -106,9 +105,11 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
     if store.smoothing and tree.nodes[0].weight:
         if not has_votes:
             forecast(tree, _row(store.values, row), answer)
-        score_experts(
-            tree, store.targets[row] if store.criterion == SQUARED_ERROR else store.labels[row]
-        )
+        # The trail is breadth first, so its last node is its deepest.
+        deepest = tree.nodes[tree.work.trail[tree.work.trail_length - 1]]
+        if not is_timeless(store, deepest.depth):
+            regression = store.criterion == SQUARED_ERROR
+            score_experts(tree, store.targets[row] if regression else store.labels[row])
     for feature in range(tree.n_features, store.n_features):
         if store.values[row, feature] == store.values[row, feature]:
             tree.n_features = feature + 1
@@ -116,9 +117,7 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
     tree.links[row].older, tree.links[row].weight = NONE, _copies(tree) * store.weights[row]
     tree.end, tree.held, tree.learned = row + 1, tree.held + 1, tree.learned + 1
     depth = insert_row(tree, 0, row, True) if tree.links[row].weight else 0
-    # An exact tree of counts depends on its records alone, so its review can wait for a reader.
-    may_wait = depth > DEEP and store.tolerance == 0 and not (store.smoothing or store.bagging)
-    may_wait &= store.criterion != SQUARED_ERROR
+    may_wait = is_timeless(store, depth)
     row_bytes = 8 * (tree.n_features + store.n_trees + 2)
     while tree.held > store.window or tree.held * row_bytes > store.budget:
         row = tree.oldest
@@ -128,6 +127,8 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
         tree.oldest, may_wait = row + 1, False
     if not may_wait:
         _catch_up(tree)
+    elif store.smoothing:  # the upper nodes' recent counts depend on when they are reviewed
+        review_pending(tree, False)
 
 
 @kernel
@@ -203,7 +204,7 @@ def _forget(model: Model, target: float) -> int:
             if store.smoothing:
                 _refresh_recent(tree, lowest)
             tree.links[row].weight = 0
-            review_pending(tree)
+            review_pending(tree, True)
     store.weights[row] = 0
     return row
 

@@ -25,6 +25,7 @@ from streamtree.engine.nodes import (
     collect_rows,
     free_descendants,
     free_node,
+    is_timeless,
     recount,
     recount_recent,
 )
@@ -202,13 +203,18 @@ def _review(tree: Tree, index: int) -> bool:
 
 
 @kernel
-def review_pending(tree: Tree) -> None:
-    """Restore the bound at every pending node."""
+def review_pending(tree: Tree, all_depths: bool) -> None:
+    """Restore the bound at every pending node, or leave those that can wait pending."""
     index = 0
     while index != NONE:
-        pending = tree.nodes[index].pending
-        if pending:
+        node = tree.nodes[index]
+        is_due = node.pending and (all_depths or not is_timeless(tree.store, node.depth))
+        if is_due:
             while _review(tree, index):
                 pass
             tree.nodes[index].pending = False
-        index = next_in_preorder(tree, index, pending)
+        elif node.pending:
+            while node.parent != NONE:
+                node = tree.nodes[node.parent]
+                node.pending = True
+        index = next_in_preorder(tree, index, is_due)

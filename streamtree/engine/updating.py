@@ -14,6 +14,7 @@ from streamtree.engine.nodes import (
     fade_in,
     free_descendants,
     free_node,
+    is_timeless,
     link_row,
     new_node,
     recount,
@@ -84,7 +85,7 @@ def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> int:
         head = node.newest
         _count(tree, index, row, 1)
         node.probe_in -= node.probe_in > 0
-        if is_new and store.smoothing:
+        if is_new and store.smoothing and not is_timeless(store, node.depth):
             fade_in(tree, index, row)
         if node.kind == LEAF:
             break

@@ -7,6 +7,7 @@ import random
 import sys
 import threading
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -42,15 +43,30 @@ def test_a_tree_thousands_of_levels_deep_needs_no_recursion(make, tmp_path):
 
 
 @pytest.mark.parametrize("window", [None, 200])
-def test_a_deep_exact_tree_is_the_same_whenever_it_is_read(window):
+@pytest.mark.parametrize("make", [ID5RClassifier, partial(ITIClassifier, tolerance=0, min_gain=0)])
+def test_a_deep_exact_tree_is_the_same_whenever_it_is_read(make, window):
     records = [({"x": i, "kind": "abc"[i % 7 % 3]}, i % 2, 1) for i in range(150)]
     records += [({"x": i + 0.5 * (i % 3)}, i % 2, 1) for i in range(150, 260)]
-    quiet, busy = fed(ID5RClassifier(window=window), records[:190]), ID5RClassifier(window=window)
+    quiet, busy = fed(make(window=window), records[:190]), make(window=window)
     quiet = fed(pickle.loads(pickle.dumps(quiet)), records[190:])
     for record in records:
         fed(busy, [record]).predict_one(record[0])
     assert busy.height > 64
     assert quiet.stats["reviews"] < busy.stats["reviews"]
+    assert quiet.snapshot().to_dict() == busy.snapshot().to_dict()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_reading_a_deep_smoothed_tree_changes_nothing_as_it_restructures(seed):
+    generator = random.Random(seed)
+    quiet, busy = (ITIClassifier(tolerance=0, min_gain=0) for _ in range(2))
+    for i in range(260):
+        is_odd = i > 120 and generator.random() < 0.1
+        x = {"x": generator.choice([generator.uniform(-5, i), None]) if is_odd else i}
+        y = generator.randrange(2) if is_odd else i % 2
+        busy.predict_one(generator.choice([x, {}]))
+        for model in (quiet, busy):
+            model.learn_one(x, y)
     assert quiet.snapshot().to_dict() == busy.snapshot().to_dict()
 
 

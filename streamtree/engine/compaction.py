@@ -69,4 +69,4 @@ def compact(engine: Engine) -> None:
         _pack(table, kept)
     for tree in engine.trees:
         _renumber(tree, kept, kept_before)
-    store.end = len(kept)
+    store.end, store.lists.n_rows, store.lists.next_census = len(kept), 0, 0

@@ -8,8 +8,10 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import SQUARES_PER_BIT, required_gain, slack, surprise
 from streamtree.engine.floors import score_chunks
 from streamtree.engine.layout import CHI_SQUARE, LEAF, NONE, WEIGHTED_GAIN, Test, Tree
+from streamtree.engine.ledgers import deserves_ledgers, find_ledger
+from streamtree.engine.nodes import fetch_rows
 from streamtree.engine.primitives import least, most, part
-from streamtree.engine.scoring import load_sample, score_sample
+from streamtree.engine.scoring import load_sample, score_ledgers, score_sample
 from streamtree.engine.sorting import NETWORK_LIMIT
 
 # The outcome when the node's own test stays, unscored.
@@ -33,7 +35,10 @@ def _ranking_cost(tree: Tree, index: int, test: Test) -> float:
     cost = tree.nodes[index].cost
     if tree.store.criterion == WEIGHTED_GAIN:
         return cost - (cost - test.cost) / math.log2(test.n_branches)
-    freedom = (test.n_branches - 1) * (tree.work.n_classes - 1)
+    n_classes = 0
+    for label in range(tree.store.n_classes):
+        n_classes += tree.counts[index, label] > 0
+    freedom = (test.n_branches - 1) * (n_classes - 1)
     gain = cost - test.cost
     return cost - (surprise(gain * SQUARES_PER_BIT, freedom) if gain > tree.work.tie else 0.0)
 
@@ -42,8 +47,18 @@ def _ranking_cost(tree: Tree, index: int, test: Test) -> float:
 def _solve(tree: Tree, index: int, start: int, count: int) -> None:
     """Score some chosen features on all the node's rows."""
     work, node = tree.work, tree.nodes[index]
-    load_sample(tree, index, part(work.rows, 0, node.size), 1)
-    score_sample(tree, part(work.chosen, start, count))
+    features, n_kept = part(work.chosen, start, count), 0
+    for at in range(count if node.ledger else 0):
+        if find_ledger(tree, node, features[at]):
+            features[at], features[n_kept] = features[n_kept], features[at]
+            n_kept += 1
+    if n_kept:
+        score_ledgers(tree, index, part(features, 0, n_kept))
+    if n_kept < count:
+        load_sample(tree, index, fetch_rows(tree, index), 1)
+        if node.kind != LEAF and deserves_ledgers(tree, node):
+            work.ledger_owner = index
+        score_sample(tree, part(features, n_kept, count - n_kept))
     for at in range(start, start + count):
         test = work.tests[work.chosen[at]]
         test.solved, tree.floors[index, work.chosen[at]] = True, test.cost
@@ -54,7 +69,7 @@ def _solve_large(tree: Tree, index: int, count: int, bar: float, defended: bool)
     """Take floors from chunks, which is faster, and solve only the features that then need it."""
     store, work, node = tree.store, tree.work, tree.nodes[index]
     chosen, wanted_below, own_feature = work.chosen, work.pick_below, work.own_feature
-    score_chunks(tree, index, part(work.rows, 0, node.size), count)
+    score_chunks(tree, index, fetch_rows(tree, index), count)
     work.pick_below, work.own_feature = wanted_below, own_feature
     for at in range(count):
         floor = most(tree.floors[index, chosen[at]], work.tests[chosen[at]].floor)
@@ -62,7 +77,7 @@ def _solve_large(tree: Tree, index: int, count: int, bar: float, defended: bool)
     margin = slack(store, node) / 2
     for done in range(count):
         for at in range(done + 1, count):
-            if tree.floors[index, chosen[at]] < tree.floors[index, chosen[done]]:
+            if tree.floors[index, chosen[at]] < tree.floors[index, chosen[done]] - work.tie:
                 chosen[at], chosen[done] = chosen[done], chosen[at]
         found = work.pick_below < wanted_below
         enough = (
@@ -101,7 +116,7 @@ def _winner(tree: Tree, index: int, bar: float, holder: int) -> int:
 
 @kernel
 def contest(tree: Tree, index: int, bar: float, holder: int, forced: int) -> int:
-    """Find the best test that costs at most `bar`, on the node's rows in `work.rows`.
+    """Find the best test that costs at most `bar`.
 
     `holder` is the feature of the node's test, which costs `bar`, if that test may stay; a rival
     must then win by part of the slack. `forced` is a feature to solve whatever its floor.

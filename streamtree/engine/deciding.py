@@ -25,7 +25,7 @@ from streamtree.engine.floors import (
     set_limit,
 )
 from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
-from streamtree.engine.nodes import collect_rows, rows_agree
+from streamtree.engine.nodes import fetch_rows, rows_agree
 from streamtree.engine.primitives import least, most
 from streamtree.engine.probing import probe, probe_is_due
 
@@ -90,8 +90,8 @@ def _floors_suffice(tree: Tree, index: int, bar: float, defended: bool) -> bool:
 
 @kernel
 def _is_uniform(tree: Tree, index: int) -> bool:
-    rows = tree.work.rows
-    for at in range(1, tree.nodes[index].size):  # noqa: SIM110 (numba has no generators here)
+    rows = fetch_rows(tree, index)
+    for at in range(1, rows.length):  # noqa: SIM110 (numba has no generators here)
         if not rows_agree(tree, rows[0], rows[at]):
             return False
     return True
@@ -122,7 +122,7 @@ def _wait_or_probe(tree: Tree, index: int) -> int:
 def decide(tree: Tree, index: int) -> int:
     """Return KEEP, NONE for a leaf, or the feature whose test in `work.tests` the node should take.
 
-    Unless the answer is KEEP, the node's rows are in `work.rows`, and `set_limit` must follow.
+    Unless the answer is KEEP, `set_limit` must follow.
     """
     store, work, node = tree.store, tree.work, tree.nodes[index]
     work.tie, work.penalty = tie_margin(store, node), 0.0
@@ -133,7 +133,6 @@ def decide(tree: Tree, index: int) -> int:
         _set_penalty(tree, index, most(ratio, 0.0))
     pay_debt(tree, index)
     if defended and node.scored and probe_is_due(tree, index, node.cost - cost):
-        collect_rows(tree, index, 0)
         found = probe(tree, index)
         if found != NONE:
             return found
@@ -142,7 +141,6 @@ def decide(tree: Tree, index: int) -> int:
         doubt_own_feature(tree, index)
     if node.scored and may_split(store, node) and _floors_suffice(tree, index, bar, defended):
         return KEEP
-    collect_rows(tree, index, 0)
     node.uniform = not defended and may_split(store, node) and _is_uniform(tree, index)
     if node.uniform or not may_split(store, node):
         node.scored = False

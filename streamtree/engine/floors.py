@@ -11,7 +11,7 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import one_bit, slack, tie_margin
 from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
 from streamtree.engine.memory import Span, i32
-from streamtree.engine.nodes import collect_rows, differs, scramble
+from streamtree.engine.nodes import collect_rows, differs, fetch_rows, scramble
 from streamtree.engine.primitives import least, most, part
 from streamtree.engine.scoring import load_sample, score_sample
 from streamtree.engine.sorting import partition_rows, select_newest, sort_rows
@@ -102,9 +102,8 @@ def look_ahead(tree: Tree, index: int) -> None:
         oldest | left out | scored each time |        core        | scored each time | newest
     """
     store, node, work = tree.store, tree.nodes[index], tree.work
-    size, allowed = collect_rows(tree, index, 0), slack(store, node)
+    rows, size, allowed = fetch_rows(tree, index), node.size, slack(store, node)
     kept = size - most(1, least(int(size * node.reserve * allowed / node.cost), size // 2))
-    rows = part(work.rows, 0, size)
     node.covers_from = select_newest(rows, kept, tree.oldest, node.newest + 1)
     node.covers_to = node.newest + 1
     rows, n_chosen = part(rows, 0, kept), choose_all(tree, index)
@@ -142,9 +141,9 @@ def _draw_size(n_features: int) -> int:
 
 @kernel
 def draw_features(tree: Tree, index: int) -> None:
-    """Give a forest leaf new random features, from those that vary in its `work.rows`."""
+    """Give a forest leaf new random features, from those that vary in it."""
     node, values = tree.nodes[index], tree.store.values
-    pool, rows = tree.work.chosen, tree.work.rows
+    pool, rows = tree.work.chosen, fetch_rows(tree, index)
     for feature in range(node.n_features):
         pool[feature], tree.floors[index, feature] = feature, math.inf
     wanted, remaining = _draw_size(node.n_features), node.n_features

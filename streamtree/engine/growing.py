@@ -8,9 +8,9 @@ from streamtree.engine.deciding import decide
 from streamtree.engine.floors import set_limit
 from streamtree.engine.layout import LEAF, MULTIWAY, NONE, Node, Test, Tree
 from streamtree.engine.nodes import (
-    RECENT_ROWS,
     collect_rows,
     count_row,
+    fetch_rows,
     free_descendants,
     new_node,
     recount_recent,
@@ -85,12 +85,12 @@ def deal_rows(tree: Tree, index: int) -> None:
 
 @kernel
 def collapse(tree: Tree, index: int) -> None:
-    """Make an inner node a leaf. Its rows are in `work.rows`."""
-    node, rows = tree.nodes[index], tree.work.rows
+    """Make an inner node under review a leaf."""
+    node, rows = tree.nodes[index], fetch_rows(tree, index)
     free_descendants(tree, index)
     set_test(node, 0, LEAF, 0.0, 0)
     node.low, node.high, node.unmeasured, node.newest = 0.0, 0.0, False, NONE
-    sort_rows(tree.work, part(rows, 0, node.size))
+    sort_rows(tree.work, rows)
     for at in range(node.size - 1, -1, -1):
         tree.links[rows[at]].older, node.newest = node.newest, rows[at]
 
@@ -103,15 +103,8 @@ def settle(tree: Tree, index: int) -> None:
     is the same whether a prediction asks for it early or a record does so late.
     """
     node = tree.nodes[index]
-    node.fresh = False
-    row, count = node.newest, 0
-    if tree.store.smoothing:
-        if tree.work.rows.length < RECENT_ROWS:
-            tree.work.rows = resized(tree.work.rows, RECENT_ROWS)
-        while count < node.size and count < RECENT_ROWS:
-            tree.work.rows[count], row = row, tree.links[row].older
-            count += 1
-        recount_recent(tree, index, count)
+    node.fresh, tree.work.rows_of = False, NONE
+    recount_recent(tree, index, fetch_rows(tree, index).length)
     schedule_probe(node)
     if holds(tree, index):
         return
@@ -125,7 +118,6 @@ def settle(tree: Tree, index: int) -> None:
 
 @kernel
 def settle_all(tree: Tree) -> None:
-
     index = 0
     while index != NONE:
         if tree.nodes[index].fresh:

@@ -14,8 +14,8 @@ import numpy as np
 from streamtree.engine import operations
 from streamtree.engine.costs import xlogx_table
 from streamtree.engine.lanes import KEY_LANES
-from streamtree.engine.layout import NONE, SQUARED_ERROR, Feature, Model, Node, Tree
-from streamtree.engine.memory import Span
+from streamtree.engine.layout import NONE, SQUARED_ERROR, Feature, Ledger, Model, Node, Tree
+from streamtree.engine.memory import Span, Struct
 from streamtree.engine.nodes import FAST_FADE, SEED_RANGE, SLOW_FADE
 from streamtree.engine.predicting import EXPERTS, STRENGTHS
 
@@ -27,7 +27,7 @@ _shared_xlogx = functools.cache(xlogx_table)
 # Records times trees in a batch, from which threads repay their start.
 _THREADED_WORK = 2000
 # Scratch spans by the size they need, in features or classes, and those that grow with a node.
-_BY_FEATURE = ("chosen", "batched", "tests", "cell_starts")
+_BY_FEATURE = ("chosen", "batched", "tests", "cell_starts", "chain_starts")
 _BY_CLASS = (
     *("classes", "totals", "sums", "factors", "class_starts"),
     *("missing_totals", "missing_sums", "left_totals", "left_sums"),
@@ -35,6 +35,7 @@ _BY_CLASS = (
 _BY_ROW = (
     *("rows", "sample", "labels", "weights", "amounts"),
     *("columns", "keys", "costs", "order", "ordered"),
+    *("cell_labels", "cell_totals", "cell_sums", "chains"),
 )
 
 
@@ -68,6 +69,13 @@ def widen(span: Span[Any], rows: int, used: int, width: int, filling: float) -> 
         block = flat[start * width : stop * width].reshape(-1, width)
         block[:, :old_width], block[:, old_width:] = old, filling
     span.width = width
+
+
+def _ledgers(tree: Tree) -> list[Ledger]:
+    size = ctypes.sizeof(Ledger)
+    return [
+        Ledger.from_address(tree.ledgers.address + at * size) for at in range(tree.ledgers.length)
+    ]
 
 
 class Engine:
@@ -104,26 +112,32 @@ class Engine:
         if rules.criterion == SQUARED_ERROR:
             self.set_classes([0])
 
+    def _spans(self) -> list[Span[Any]]:
+        """Return the memory that the engine owns, each span before any that holds it."""
+        store = self.store
+        owners: list[Struct] = [self.feature(number) for number in range(store.n_features)]
+        for tree in self.trees:
+            owners += [*_ledgers(tree), tree.work, tree]
+        spans = [
+            span for each in (*owners, store.lists, store, self.model) for span in each.spans()
+        ]
+        return [span for span in spans if span.address != store.xlogx.address]
+
     def __del__(self) -> None:
-        model, store = self.model, self.store
-        for number in range(store.n_features):
-            for span in self.feature(number).spans():
-                span.free()
-        store.xlogx.address = None
-        for owner in (*(tree.work for tree in self.trees), *self.trees, store, model):
-            for span in owner.spans():
-                span.free()
+        for span in self._spans():
+            span.free()
 
     def __sizeof__(self) -> int:
-        owners = (*(tree.work for tree in self.trees), *self.trees, self.store, self.model)
-        size = sum(span.length * span.dtype.itemsize for each in owners for span in each.spans())
-        return size - _shared_xlogx().nbytes
+        return sum(span.length * span.dtype.itemsize for span in self._spans())
 
     def call(self, operation: int) -> None:
         self.operate(self.address, operation, 0, 0.0, 0)
 
     def plant(self, tree: Tree) -> None:
         """Cut a tree back to an empty root."""
+        for span in [*(span for each in _ledgers(tree) for span in each.spans()), tree.ledgers]:
+            span.free()
+        tree.free_ledger = tree.ledger_cells = 0
         tree.nodes.assign(np.zeros(1, tree.nodes.dtype))
         tree.n_nodes, tree.free = 1, NONE
         root = self.root(tree)

@@ -68,6 +68,7 @@ class Node(Struct):
     n_features: i32  # features known when the node was last written to
     probe_in: i32  # records that the node takes before it next looks for an interaction
     reserve: f32  # once the window drops its rows: the share of the slack that they may cost
+    ledger: i32  # the first of its ledgers, or 0; not saved
     band: Band
     seed: i64  # draws the node's features in a forest
     mean: f64  # regression: the mean is `mean + mean_error`, to twice a float's precision
@@ -85,9 +86,49 @@ class Link(Struct):
 
 
 @struct
+class Ledger(Struct):
+    """One feature's values at one node, as `ledgers` keeps them."""
+
+    feature: i32
+    next: i32  # the node's next ledger, or the next free one; 0 ends either list
+    patience: i64  # rows that may come or go before it is closed, unless it is read
+    count: i64  # cells in order
+    new_from: i64  # where the cells that are not merged in yet lie
+    new_to: i64
+    has_gaps: flag  # some cells have no weight left
+    values: Span[f64]
+    labels: Span[u16]
+    weights: Span[i64]
+
+
+@struct
+class Lists(Struct):
+    """Each row's unusual values of the listed features, as `sparse` keeps them."""
+
+    in_use: flag
+    n_rows: i64  # that are listed
+    n_features: i64  # that have been seen
+    next_census: i64  # the number of rows at which features are chosen again
+    starts: Span[i64]  # [row] -> its first item
+    features: Span[i32]  # by item
+    values: Span[f64]
+
+
+@struct
+class Item(Struct):
+    """An unusual value in a sample."""
+
+    value: f64
+    entry: i32  # its row's place in the sample
+    next: i32  # the next item of the same feature, or NONE
+
+
+@struct
 class Feature(Struct):
     nominal: flag
+    is_listed: flag  # its values other than `usual` are in `Lists`
     rank: i32  # of its name among all names; breaks ties
+    usual: f64
     name: i64  # address of the Python name, to recognise it without hashing
     codes: i64  # address of the Python dict from nominal value to code
     n_codes: i64  # nominal values are the codes below this
@@ -102,6 +143,7 @@ class Test(Struct):
     kind: u8
     missing_side: u8
     solved: flag  # scored on all the node's rows in this review
+    has_mirror: flag  # EQUALS on one of just two values
     n_branches: i32
     split_cost: f64  # gain ratio: the split information, in bits
     value: f64
@@ -128,12 +170,13 @@ class Workspace(Struct):
     """A tree's scratch memory. Nothing here outlives a call, and none of it is saved."""
 
     rows: Span[i32]  # of the node under review
+    rows_of: i64  # the node that `fetch_rows` last filled them for, or NONE
     moved: Span[i32]  # rows that change sides
     end_rows: Span[i32]  # rows at one end of a feature, when probing
     queue: Span[i32]  # nodes still to visit in a subtree
     slots: Span[i32]  # [branch + 1] -> child, while children are being made; else NONE
     chosen: Span[i32]  # features to score
-    batched: Span[i32]  # those of them that are sorted, then those that are tallied
+    batched: Span[i32]  # those of them that are scored in one way
     tests: Span[Test]  # by feature
     # The sample: the rows being scored, with their classes renumbered from 0.
     sample: Span[i32]
@@ -149,6 +192,7 @@ class Workspace(Struct):
     tie: f64  # costs this close are equal
     pick_below: f64  # a feature's best test is identified only if it costs no more than this
     own_feature: i64  # or if it is on this feature
+    ledger_owner: i64  # the node that gets a ledger of each feature scored, or NONE
     local_class: Span[i32]  # [class] -> class in the sample; NONE between samples
     classes: Span[i32]  # the reverse
     totals: Span[i64]  # weight by class
@@ -177,6 +221,9 @@ class Workspace(Struct):
     cell_totals: Span[i64]
     cell_sums: Span[f64]
     cell_labels: Span[u16]
+    chain_starts: Span[i32]  # [feature] -> its first item
+    chains: Span[Item]
+    places: Span[i32]  # 0, 1, 2 and so on
     # Predicting.
     record: Span[f64]  # of a batch, by feature
     trail: Span[i32]  # nodes that the last prediction reached, parents first
@@ -223,6 +270,7 @@ class Store(Struct):
     targets: Span[f64]  # in place of labels, for regression
     weights: Span[u16]  # 0 once a row is forgotten
     features: Span[Feature]
+    lists: Lists
     class_ranks: Span[i32]  # of each label among all labels; break ties
     xlogx: Span[f64]  # borrowed
     strengths: Span[f64]  # how much each expert trusts a node's parent
@@ -249,6 +297,9 @@ class Tree(Struct):
     cores: Span[f32]  # [node, feature]: floors that leave out enough old rows to last long
     answers: Span[f64]  # [node, class], when frozen; NaN until first asked for
     links: Span[Link]  # by row
+    ledgers: Span[Ledger]  # number 0 is not used
+    free_ledger: i64
+    ledger_cells: i64  # that all ledgers have room for
     scores: Span[f64]  # each expert's recent success
     mix: Span[f64]  # and its resulting share of the vote
     counters: Counters

@@ -9,7 +9,9 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_cost
 from streamtree.engine.lanes import LANES, load, spread, store
 from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Node, Store, Tree
-from streamtree.engine.primitives import clear, least, most, prefetch, resized
+from streamtree.engine.ledgers import close_ledgers
+from streamtree.engine.memory import Span, i32
+from streamtree.engine.primitives import clear, least, most, part, prefetch, resized
 
 # Recent counts keep these shares of their weight with each record through the node.
 FAST_FADE, SLOW_FADE = 0.8, 0.98
@@ -80,6 +82,7 @@ def new_node(tree: Tree, parent: int, branch: int) -> int:
 @inlined
 def free_node(tree: Tree, index: int) -> None:
     node = tree.nodes[index]
+    close_ledgers(tree, node)
     node.parent, node.sibling, tree.free = NONE, tree.free, index
 
 
@@ -213,7 +216,7 @@ def collect_rows(tree: Tree, index: int, since: int) -> int:
     if work.rows.length < nodes[index].size + 2:
         work.rows = resized(work.rows, nodes[index].size * 5 // 4 + 16)
     _reserve_queue(tree)
-    rows, queue = work.rows, work.queue
+    rows, queue, work.rows_of = work.rows, work.queue, NONE
     since = most(since, tree.oldest)
     queue[0], visited, queued, count = index, 0, 1, 0
     while visited < queued:
@@ -245,6 +248,15 @@ def collect_rows(tree: Tree, index: int, since: int) -> int:
         count += older >= since
         visited += 1
     return count
+
+
+@inlined
+def fetch_rows(tree: Tree, index: int) -> Span[i32]:
+    """Return all the rows of the node under review, in `work.rows`. Collect them only once."""
+    if tree.work.rows_of != index:
+        collect_rows(tree, index, 0)
+        tree.work.rows_of = index
+    return part(tree.work.rows, 0, tree.nodes[index].size)
 
 
 @inlined

@@ -29,6 +29,7 @@ from streamtree.engine.primitives import bits_of, least, most, part
 from streamtree.engine.reviewing import review_pending
 from streamtree.engine.routing import branch_of, child_at
 from streamtree.engine.sorting import sort_rows
+from streamtree.engine.sparse import update_lists
 from streamtree.engine.updating import insert_row, remove_row
 
 # The first two are whole in one call, so they need no lock; they only give way to its holder.
@@ -68,6 +69,7 @@ def _admit(store: Store, record: Span[f64], target: float, weight: int) -> None:
     else:
         store.labels[row] = int(target)
     store.end = row + 1
+    update_lists(store)
 
 
 @kernel
@@ -84,6 +86,12 @@ def _copies(tree: Tree) -> int:
         mass *= MEAN_COPIES / copies
     # Some tree holds every record, so that `forget` can find it.
     return most(copies, 1) if tree.learned % store.n_trees == tree.number else copies
+
+
+@inlined
+def row_bytes(n_features: int, n_trees: int) -> int:
+    """Return what a held record counts against the memory budget."""
+    return 8 * (n_features + n_trees + 2)
 
 
 @inlined
@@ -118,8 +126,8 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
     tree.end, tree.held, tree.learned = row + 1, tree.held + 1, tree.learned + 1
     depth = insert_row(tree, 0, row, True) if tree.links[row].weight else 0
     may_wait = is_timeless(store, depth)
-    row_bytes = 8 * (tree.n_features + store.n_trees + 2)
-    while tree.held > store.window or tree.held * row_bytes > store.budget:
+    row_size = row_bytes(tree.n_features, store.n_trees)
+    while tree.held > store.window or tree.held * row_size > store.budget:
         row = tree.oldest
         tree.held -= store.weights[row] > 0
         if tree.links[row].weight:

@@ -13,18 +13,22 @@ from streamtree.engine.lowering import BYTES, CHECKS_BOUNDS, INT, intrinsic, ite
 from streamtree.engine.memory import storage_of
 
 
+def _slice(context: Any, builder: Any, kind: Any, span: Any, first: Any, count: Any) -> Any:
+    """Return the address of the first of some items."""
+    if CHECKS_BOUNDS:
+        end = builder.add(builder.extract_value(span, 1), INT(1))
+        cgutils.do_boundscheck(context, builder, first, end)
+        cgutils.do_boundscheck(context, builder, builder.add(first, count), end)
+    return item_offset(builder, kind, span, first)
+
+
 @intrinsic
 def part(typing_context: Any, span: Any, start: Any, length: Any) -> Any:
     """Return `length` items from `start`, without copying."""
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        whole, first, count = args
-        if CHECKS_BOUNDS:
-            end = builder.add(builder.extract_value(whole, 1), INT(1))
-            cgutils.do_boundscheck(context, builder, first, end)
-            cgutils.do_boundscheck(context, builder, builder.add(first, count), end)
-        moved = builder.insert_value(whole, item_offset(builder, span, whole, first), 0)
-        return builder.insert_value(moved, count, 1)
+        moved = builder.insert_value(args[0], _slice(context, builder, span, *args), 0)
+        return builder.insert_value(moved, args[2], 1)
 
     return span(span, types.int64, types.int64), generate
 
@@ -47,6 +51,19 @@ def resized(typing_context: Any, span: Any, length: Any) -> Any:
         return builder.insert_value(builder.insert_value(old, address, 0), count, 1)
 
     return span(span, types.int64), generate
+
+
+@intrinsic
+def move(typing_context: Any, span: Any, to: Any, start: Any, count: Any) -> Any:
+    """Copy `count` items from `start` to `to`. The two may overlap."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        target, source = (_slice(context, builder, span, args[0], at, args[3]) for at in args[1:3])
+        size = builder.mul(args[3], INT(ctypes.sizeof(storage_of(span.item))))
+        call_c(builder, "memmove", BYTES, target, source, size)
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64, types.int64, types.int64), generate
 
 
 def _reinterpreting(source: Any, target: Any) -> Any:

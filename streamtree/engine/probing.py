@@ -12,6 +12,7 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import one_bit, required_gain, slack
 from streamtree.engine.floors import choose_all
 from streamtree.engine.layout import LEAF, NONE, Node, Tree
+from streamtree.engine.nodes import fetch_rows
 from streamtree.engine.primitives import least, most, part, resized
 from streamtree.engine.scoring import load_sample, order_by, score_sample
 from streamtree.engine.sorting import sort_rows
@@ -72,13 +73,14 @@ def probe(tree: Tree, index: int) -> int:
     work, node = tree.work, tree.nodes[index]
     if work.end_rows.length < LARGEST_END:
         work.end_rows = resized(work.end_rows, LARGEST_END)
-    sort_rows(work, part(work.rows, 0, node.size))
+    rows = fetch_rows(tree, index)
+    sort_rows(work, rows)
     n_chosen = choose_all(tree, index)
     clear_gain = (CLEAR_GAIN + 2 * math.log2(n_chosen)) * one_bit(tree.store, node)
     step = (node.size + POOL - 1) // POOL
     schedule_probe(node)
     for attempt in range(least(n_chosen, ENDS)):
-        load_sample(tree, index, part(work.rows, 0, node.size), step)
+        load_sample(tree, index, rows, step)
         count = _take_end(tree, work.chosen[(node.weight + attempt) % n_chosen], _end_size(node))
         if count < SMALLEST_END:
             continue

@@ -23,6 +23,7 @@ from streamtree.engine.layout import EQUALS, LEAF, MULTIWAY, NONE, THRESHOLD, No
 from streamtree.engine.nodes import (
     attach,
     collect_rows,
+    fetch_rows,
     free_descendants,
     free_node,
     is_timeless,
@@ -145,9 +146,10 @@ def _transpose(tree: Tree, index: int, feature: int, kind: int, value: float, si
 
 @inlined
 def _is_unchanged(node: Node, test: Test) -> bool:
-    # An equality test is measured again, since it may be down to two values.
+    if node.kind == EQUALS and test.has_mirror and node.high != node.high:
+        return False  # it is down to two values, so it must be measured again
     same_side = not node.n_missing or node.missing_side == test.missing_side
-    return node.kind == MULTIWAY or (node.kind != EQUALS and node.value == test.value and same_side)
+    return node.kind == MULTIWAY or (node.value == test.value and same_side)
 
 
 @kernel
@@ -158,6 +160,7 @@ def _change_test(tree: Tree, index: int, feature: int) -> None:
     old_side = node.missing_side
     if feature == old_feature and test.kind == old_kind and _is_unchanged(node, test):
         return
+    fetch_rows(tree, index)
     is_binary = old_kind != LEAF and old_kind != MULTIWAY and test.kind != MULTIWAY
     has_both = is_binary and tree.nodes[node.child].sibling != NONE
     if has_both and _reroute(tree, index, feature, test):
@@ -179,8 +182,9 @@ def _change_test(tree: Tree, index: int, feature: int) -> None:
 def _review(tree: Tree, index: int) -> bool:
     """Return whether the node was probed, and may have taken a test that is out of bound."""
     node = tree.nodes[index]
+    tree.work.rows_of = NONE
     if node.unmeasured:
-        collect_rows(tree, index, 0)
+        fetch_rows(tree, index)
         measure(tree, index)
     if holds(tree, index):
         return False

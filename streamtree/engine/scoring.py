@@ -8,10 +8,12 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_factor, xlogx
 from streamtree.engine.lanes import KEY_LANES
 from streamtree.engine.layout import GINI, LEAF, NONE, SQUARED_ERROR, Tree
+from streamtree.engine.ledgers import consolidate, find_ledger
 from streamtree.engine.memory import Span, f64, i32
 from streamtree.engine.nodes import AHEAD
 from streamtree.engine.primitives import least, most, part, prefetch, resized, select
 from streamtree.engine.sorting import BLOCK, NETWORK_LIMIT, read_lane, sort_column, sort_lanes
+from streamtree.engine.sparse import lists_pay, score_listed
 from streamtree.engine.sweeps import score_entries
 from streamtree.engine.tabulated import tabulate_steps
 
@@ -38,13 +40,14 @@ def _reserve(tree: Tree, size: int) -> None:
     work.lane_keys = resized(work.lane_keys, KEY_LANES * (small + BLOCK))
     work.size_terms = resized(work.size_terms, small)
     work.class_terms = resized(work.class_terms, 2 * small)
-    work.cell_labels = resized(work.cell_labels, least(entries, MAX_CELLS))
+    work.cell_labels = resized(work.cell_labels, entries)
 
 
 @kernel
 def _price_sample(tree: Tree, index: int) -> None:
     """Set the sample's cost with no split, and what the sweeps need for a sum of squares."""
     store, work, node = tree.store, tree.work, tree.nodes[index]
+    work.ledger_owner, work.has_steps = NONE, False
     if store.criterion < GINI:
         work.cost = xlogx(store.xlogx, work.weight)
         for label in range(work.n_classes):
@@ -77,8 +80,8 @@ def load_sample(tree: Tree, index: int, rows: Span[i32], step: int) -> None:
     """Make every `step`-th of `rows`, which node `index` holds, the sample."""
     store, work = tree.store, tree.work
     size = (rows.length + step - 1) // step
-    if work.sample.length < size:
-        _reserve(tree, size)
+    if work.sample.length < size + store.n_classes:  # a chain has an entry for each class too
+        _reserve(tree, size + store.n_classes)
     sample, labels, weights, totals = work.sample, work.labels, work.weights, work.totals
     local_class, links, row_labels = work.local_class, tree.links, store.labels
     n_classes, weight = 0, 0
@@ -102,7 +105,6 @@ def load_sample(tree: Tree, index: int, rows: Span[i32], step: int) -> None:
 @inlined
 def _score_ordered(tree: Tree, feature: int, count: int) -> None:
     work, entries = tree.work, tree.work.entries
-    work.ordered[count] = math.nan
     entries.count, entries.order, entries.values = count, work.order, work.ordered
     entries.labels, entries.weights, entries.amounts = work.labels, work.weights, work.amounts
     score_entries(tree, feature, count < work.size)
@@ -140,7 +142,7 @@ def order_by(tree: Tree, feature: int) -> int:
     work, values = tree.work, tree.store.values
     for at in range(work.size):
         work.columns[at] = values[work.sample[at], feature]
-    return sort_column(work)
+    return sort_column(work, work.size)
 
 
 @kernel
@@ -200,9 +202,13 @@ def score_sample(tree: Tree, features: Span[i32]) -> None:
     tree.counters.features_scored += features.length
     tree.counters.count_additions += features.length * work.size
     most_cells = least(CELLS_PER_ROW * work.size, MAX_CELLS)
-    n_sorted, n_tallied = 0, 0
+    n_sorted, n_tallied, uses_lists = 0, 0, lists_pay(tree.store, features)
+    if uses_lists:
+        score_listed(tree, features)
     for at in range(features.length):
         feature = tree.store.features[features[at]]
+        if uses_lists and feature.is_listed:
+            continue
         if feature.nominal and feature.n_codes * work.n_classes <= most_cells:
             n_tallied += 1
             work.batched[features.length - n_tallied] = features[at]
@@ -215,7 +221,7 @@ def score_sample(tree: Tree, features: Span[i32]) -> None:
     if work.has_steps:
         tabulate_steps(tree)
     if n_tallied:
-        tallied = part(work.batched, n_sorted, n_tallied)
+        tallied = part(work.batched, features.length - n_tallied, n_tallied)
         _tally(tree, tallied)
         for at in range(n_tallied):
             _score_table(tree, tallied[at], work.cell_starts[at])
@@ -224,3 +230,36 @@ def score_sample(tree: Tree, features: Span[i32]) -> None:
             _score_in_lanes(tree, part(work.batched, at, least(KEY_LANES, n_sorted - at)))
         else:
             _score_ordered(tree, work.batched[at], order_by(tree, work.batched[at]))
+
+
+@kernel
+def score_ledgers(tree: Tree, index: int, features: Span[i32]) -> None:
+    """Do as `score_sample` does on all a node's rows, for features that it has ledgers of."""
+    store, work, node, entries = tree.store, tree.work, tree.nodes[index], tree.work.entries
+    for label in range(store.n_classes):
+        work.classes[label], work.totals[label] = label, tree.counts[index, label]
+    work.size, work.weight, work.n_classes = 0, node.weight, store.n_classes
+    _price_sample(tree, index)
+    for at in range(features.length):
+        ledger = tree.ledgers[find_ledger(tree, node, features[at])]
+        consolidate(tree, ledger)
+        count, weight, ledger.patience = ledger.count, 0, node.size // 2
+        if work.sample.length < count:
+            _reserve(tree, count + count // 4)
+        if work.places.length < count:
+            work.places = resized(work.places, 2 * count)
+            for place in range(2 * count):
+                work.places[place] = place
+        for cell in range(count):
+            weight += ledger.weights[cell]
+        for cell in range(count if store.criterion >= GINI else 0):
+            work.amounts[cell] = ledger.weights[cell]
+        entries.count, entries.order, entries.values = count, work.places, ledger.values
+        entries.labels, entries.weights, entries.amounts = (
+            ledger.labels,
+            ledger.weights,
+            work.amounts,
+        )
+        score_entries(tree, features[at], weight < node.weight)
+        tree.counters.count_additions += count
+    tree.counters.features_scored += features.length

@@ -29,6 +29,8 @@ from streamtree.engine.primitives import (
 NETWORK_LIMIT = 2048
 # Keys in each lane that the network holds in registers at once, times two.
 BLOCK = 4
+# So few values are sorted fastest by insertion alone.
+_FEW_VALUES = 24
 _MAGNITUDE = 2**63 - 1
 
 
@@ -174,9 +176,11 @@ def _insert(work: Workspace, at: int, moves_left: int) -> int:
 
 
 @inlined
-def _read_order(work: Workspace, keys: Span[i32], columns: Span[f64], step: int, size: int) -> int:
+def _read_order(
+    work: Workspace, keys: Span[i32], columns: Span[f64], step: int, size: int, mask: int
+) -> int:
     """Fill `work.order` and `work.ordered` from sorted keys. Return how many are not missing."""
-    order, values, mask = work.order, work.ordered, place_mask(work.size)
+    order, values = work.order, work.ordered
     highest, moves_left, count = -math.inf, 8 * size, size
     for at in range(size):
         entry = keys[at * step] & mask
@@ -191,6 +195,7 @@ def _read_order(work: Workspace, keys: Span[i32], columns: Span[f64], step: int,
             break
     if not moves_left:
         _repair(work, count)
+    values[count] = math.nan
     return count
 
 
@@ -198,16 +203,21 @@ def _read_order(work: Workspace, keys: Span[i32], columns: Span[f64], step: int,
 def read_lane(work: Workspace, lane: int) -> int:
     length = work.size * KEY_LANES - lane
     keys, columns = part(work.lane_keys, lane, length), part(work.columns, lane, length)
-    return _read_order(work, keys, columns, KEY_LANES, work.size)
+    return _read_order(work, keys, columns, KEY_LANES, work.size, place_mask(work.size))
 
 
 @kernel
-def sort_column(work: Workspace) -> int:
-    """Order the one feature in `work.columns`, and return how many values are not missing."""
-    reserve_keys(work, work.size)
-    mask, keys, values, count = place_mask(work.size), work.keys, work.columns, 0
-    origin = _origin(values, 0, 1, work.size)
-    for at in range(work.size):
+def sort_column(work: Workspace, size: int) -> int:
+    """Order one feature's values in `work.columns`, and return how many are not missing."""
+    values, count = work.columns, 0
+    if size <= _FEW_VALUES:
+        for at in range(size):
+            work.order[count] = at
+            count += values[at] == values[at]
+        return _read_order(work, work.order, values, 1, count, -1)
+    reserve_keys(work, size)
+    mask, keys, origin = place_mask(size), work.keys, _origin(values, 0, 1, size)
+    for at in range(size):
         bits = bits_of(values[at] - origin)
         keys[count] = float_of((bits ^ select(bits < 0, -1, ~_MAGNITUDE)) & ~mask | at)
         count += values[at] == values[at]
@@ -218,7 +228,7 @@ def sort_column(work: Workspace) -> int:
         )
         for at in range(count):
             work.order[at] = bits_of(keys[start + at]) & mask
-    return _read_order(work, work.order, values, 1, count)
+    return _read_order(work, work.order, values, 1, count, mask)
 
 
 @inlined

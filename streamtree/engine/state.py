@@ -43,6 +43,7 @@ def allocate(engine: Engine, described: dict[str, Any]) -> None:
         tree.end = described["rows"]
         tree.links.view()["much_older"] = 0
         tree.nodes.resize(tree.n_nodes)
+        tree.nodes.view()["ledger"] = 0
         for table in (tree.counts, tree.recent, tree.floors, tree.cores):
             table.resize(tree.n_nodes * table.width)
 
@@ -60,7 +61,7 @@ def arrays(engine: Engine) -> Iterator[tuple[str, NDArray[Any]]]:
             yield f"{number}.links.{name}", tree.links.view()[name][: store.end]
         nodes = tree.nodes.view()[: tree.n_nodes]
         for name in Node.hints:
-            if name != "band":
+            if name not in ("band", "ledger"):
                 yield f"{number}.nodes.{name}", nodes[name]
         for name in Band.hints:
             yield f"{number}.nodes.band.{name}", nodes["band"][name]

@@ -14,6 +14,7 @@ from streamtree.engine.layout import (
     INFO_GAIN,
     LEAF,
     MULTIWAY,
+    NONE,
     PRESENT,
     THRESHOLD,
     WEIGHTED_GAIN,
@@ -22,6 +23,7 @@ from streamtree.engine.layout import (
     Tree,
     Workspace,
 )
+from streamtree.engine.ledgers import open_ledger
 from streamtree.engine.memory import Span, f64
 from streamtree.engine.primitives import clear, least, most, part, select
 from streamtree.engine.routing import midpoint, side_of
@@ -230,7 +232,8 @@ def _pick(tree: Tree, feature: Feature, test: Test, right: Span[f64], left: Span
     if tree.store.criterion == GAIN_RATIO:
         test.split_cost = _split_cost(tree, test)
     # With two nominal values, the tests on the other one are the same tests mirrored.
-    if tree.store.tolerance == 0 and not (feature.nominal and n_values == 2 and best >= 0):
+    test.has_mirror = n_values == 2 and best >= 0
+    if tree.store.tolerance == 0 and not test.has_mirror:
         runner_up = test.runner_up
         for at in range(candidates):
             cost = least(right[at], left[at]) if has_missing else right[at]
@@ -247,6 +250,8 @@ def score_entries(tree: Tree, number: int, has_missing: bool) -> None:
     work, feature = tree.work, tree.store.features[number]
     test, count = work.tests[number], work.entries.count
     clear(test.band)
+    if work.ledger_owner != NONE:
+        open_ledger(tree, tree.nodes[work.ledger_owner], number)
     if has_missing:
         _count_missing(tree)
     if feature.nominal and tree.store.multiway:

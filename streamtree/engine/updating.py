@@ -9,6 +9,7 @@ from streamtree.engine.costs import removal_charge, reweighting_charge
 from streamtree.engine.deciding import FIRST_RESERVE
 from streamtree.engine.growing import gather_rows, settle
 from streamtree.engine.layout import CHI_SQUARE, LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
+from streamtree.engine.ledgers import post_row
 from streamtree.engine.nodes import (
     count_row,
     fade_in,
@@ -36,9 +37,11 @@ def _charge(node: Node, amount: float) -> None:
 
 @inlined
 def _count(tree: Tree, index: int, row: int, sign: int) -> None:
+    node, weight = tree.nodes[index], sign * tree.links[row].weight
     if tree.store.criterion == CHI_SQUARE:
-        weight = sign * tree.links[row].weight
-        _charge(tree.nodes[index], reweighting_charge(tree, index, tree.store.labels[row], weight))
+        _charge(node, reweighting_charge(tree, index, tree.store.labels[row], weight))
+    if tree.ledger_cells and node.ledger:
+        post_row(tree, node, row, weight)
     count_row(tree, index, row, sign)
     update_cost(tree, index)
     tree.counters.count_additions += 1

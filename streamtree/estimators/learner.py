@@ -24,6 +24,7 @@ from streamtree.engine.operations import (
     TRY_LEARN,
     TRY_PREDICT,
     UNREAD,
+    row_bytes,
 )
 from streamtree.errors import RecordError
 from streamtree.estimators.drift import DriftWatch
@@ -35,7 +36,7 @@ _PLAIN_NUMBERS = (float, int)
 
 
 def check_weight(w: Any) -> int:
-    if isinstance(w, numbers.Real) and not w < 1 and w <= MAX_WEIGHT and w == math.floor(w):
+    if isinstance(w, numbers.Real) and w <= MAX_WEIGHT and w % 1 == 0 and math.floor(w) > 0:
         return int(float(w))
     raise RecordError(f"a weight is a whole number from 1 to {MAX_WEIGHT:,}, not {reprlib.repr(w)}")
 
@@ -203,7 +204,7 @@ class Learner:
 
     def _warn_of_budget(self) -> None:
         store, tree = self.engine.store, self.engine.trees[0]
-        fitting = store.budget // (8 * (tree.n_features + store.n_trees + 2))
+        fitting = store.budget // row_bytes(tree.n_features, store.n_trees)
         if tree.held >= fitting and not self._warned_of_budget:
             self._warned_of_budget = True
             warnings.warn(

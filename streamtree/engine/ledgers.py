@@ -1,0 +1,182 @@
+"""Exact mode: keeping a feature's values at a node in order, so that a review need not sort them.
+
+Near rivals have their node scored again every few records. A ledger holds the weight of each pair
+of a value and a class, which is all that scoring reads. It is a cache: no answer depends on it.
+
+    | cells in order of value | NaN | room to merge into | new cells, also in order |
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamtree.engine.compiling import inlined, kernel
+from streamtree.engine.layout import NONE, SQUARED_ERROR, Ledger, Node, Tree
+from streamtree.engine.primitives import clear, most, move, resized, select
+
+# Records in a node from which keeping a ledger costs less than sorting at each review.
+LEAST_SIZE = 48
+# A tree's ledgers have at most as many cells as it has values, or this many if that is more.
+FREE_CELLS = 2**20
+
+
+@inlined
+def find_ledger(tree: Tree, node: Node, feature: int) -> int:
+    """Return the number of a node's ledger of a feature, or 0."""
+    number = node.ledger
+    while number and tree.ledgers[number].feature != feature:
+        number = tree.ledgers[number].next
+    return number
+
+
+@inlined
+def deserves_ledgers(tree: Tree, node: Node) -> bool:
+    store = tree.store
+    has_room = tree.ledger_cells + node.size < most(FREE_CELLS, tree.held * tree.n_features)
+    is_counted = store.criterion != SQUARED_ERROR  # running sums of targets would lose digits
+    return store.tolerance == 0 and node.size >= LEAST_SIZE and is_counted and has_room
+
+
+@kernel
+def _resize(tree: Tree, ledger: Ledger, length: int) -> None:
+    tree.ledger_cells += length - ledger.values.length
+    ledger.values = resized(ledger.values, length)
+    ledger.labels = resized(ledger.labels, length)
+    ledger.weights = resized(ledger.weights, length)
+
+
+@kernel
+def _seal(tree: Tree, ledger: Ledger, count: int) -> None:
+    """End the ordered cells at `count`, and leave room for new ones."""
+    room = 16 + int(math.sqrt(count))
+    needed = count + 2 * room + 1
+    if not needed <= ledger.values.length <= 2 * needed:
+        _resize(tree, ledger, needed + count // 8)
+    ledger.count, ledger.values[count], ledger.has_gaps = count, math.nan, False
+    ledger.new_from = ledger.new_to = count + room + 1
+
+
+@kernel
+def open_ledger(tree: Tree, node: Node, feature: int) -> None:
+    """Start a ledger from `work.entries`, which must cover all the node's rows."""
+    if not tree.free_ledger:
+        tree.free_ledger = most(tree.ledgers.length, 1)
+        tree.ledgers = resized(tree.ledgers, tree.free_ledger + 1)
+        clear(tree.ledgers[0])
+        clear(tree.ledgers[tree.free_ledger])
+    work, entries, ledger = tree.work, tree.work.entries, tree.ledgers[tree.free_ledger]
+    node.ledger, ledger.next, tree.free_ledger = tree.free_ledger, node.ledger, ledger.next
+    ledger.feature, ledger.patience = feature, node.size // 2
+    _resize(tree, ledger, entries.count + 1)
+    cell_of, count, value_start = work.left_totals, 0, 0
+    for label in range(work.n_classes):
+        cell_of[label] = NONE
+    for at in range(entries.count):
+        entry, value = entries.order[at], entries.values[at]
+        label = entries.labels[entry]
+        if cell_of[label] < value_start:
+            ledger.values[count], ledger.labels[count] = value, work.classes[label]
+            ledger.weights[count], cell_of[label] = 0, count
+            count += 1
+        ledger.weights[cell_of[label]] += entries.weights[entry]
+        value_start = select(value != entries.values[at + 1], count, value_start)
+    _seal(tree, ledger, count)
+
+
+@kernel
+def _close(tree: Tree, number: int) -> int:
+    """Free a ledger, and return the one after it."""
+    ledger = tree.ledgers[number]
+    _resize(tree, ledger, 0)
+    following, ledger.next, tree.free_ledger = ledger.next, tree.free_ledger, number
+    return following
+
+
+@inlined
+def close_ledgers(tree: Tree, node: Node) -> None:
+    while node.ledger:
+        node.ledger = _close(tree, node.ledger)
+
+
+@inlined
+def _first_at_least(ledger: Ledger, start: int, stop: int, value: float) -> int:
+    count = stop - start
+    while count > 0:
+        half = count // 2
+        start += select(ledger.values[start + half] < value, count - half, 0)
+        count = half
+    return start
+
+
+@inlined
+def _move_cells(ledger: Ledger, to: int, start: int, count: int) -> None:
+    move(ledger.values, to, start, count)
+    move(ledger.labels, to, start, count)
+    move(ledger.weights, to, start, count)
+
+
+@inlined
+def _set_cell(ledger: Ledger, at: int, value: float, label: int, weight: int) -> None:
+    ledger.values[at], ledger.labels[at], ledger.weights[at] = value, label, weight
+
+
+@kernel
+def consolidate(tree: Tree, ledger: Ledger) -> None:
+    """Merge the new cells in, and drop the empty ones."""
+    values, labels, weights = ledger.values, ledger.labels, ledger.weights
+    count, stop = ledger.count + ledger.new_to - ledger.new_from, ledger.count
+    for new in range(ledger.new_to - 1, ledger.new_from - 1, -1):
+        place, shift = _first_at_least(ledger, 0, stop, values[new]), new - ledger.new_from
+        _move_cells(ledger, place + shift + 1, place, stop - place)
+        _set_cell(ledger, place + shift, values[new], labels[new], weights[new])
+        stop = place
+    if ledger.has_gaps:
+        cells, count = count, 0
+        for at in range(cells):
+            _set_cell(ledger, count, values[at], labels[at], weights[at])
+            count += weights[at] > 0
+    _seal(tree, ledger, count)
+
+
+@inlined
+def _add_to_cell(ledger: Ledger, at: int, stop: int, value: float, label: int, weight: int) -> bool:
+    while at < stop and ledger.values[at] == value:
+        if ledger.labels[at] == label:
+            ledger.weights[at] += weight
+            ledger.has_gaps |= ledger.weights[at] == 0
+            return True
+        at += 1
+    return False
+
+
+@inlined
+def _enter(tree: Tree, ledger: Ledger, value: float, label: int, weight: int) -> None:
+    at = _first_at_least(ledger, 0, ledger.count, value)
+    if _add_to_cell(ledger, at, ledger.count, value, label, weight):
+        return
+    at = _first_at_least(ledger, ledger.new_from, ledger.new_to, value)
+    if _add_to_cell(ledger, at, ledger.new_to, value, label, weight):
+        return
+    _move_cells(ledger, at + 1, at, ledger.new_to - at)
+    _set_cell(ledger, at, value, label, weight)
+    ledger.new_to += 1
+    if ledger.new_to - ledger.new_from == ledger.new_from - ledger.count - 1:
+        consolidate(tree, ledger)
+
+
+@kernel
+def post_row(tree: Tree, node: Node, row: int, weight: int) -> None:
+    """Enter a signed weight of a row in a node's ledgers, and close those long unread."""
+    store, number, before = tree.store, node.ledger, 0
+    while number:
+        ledger = tree.ledgers[number]
+        ledger.patience -= 1
+        if ledger.patience > 0:
+            value = store.values[row, ledger.feature]
+            if value == value:
+                _enter(tree, ledger, value, store.labels[row], weight)
+            before, number = number, ledger.next
+        elif before:
+            number = tree.ledgers[before].next = _close(tree, number)
+        else:
+            number = node.ledger = _close(tree, number)

@@ -22,6 +22,8 @@ _MANY_VALUES = 20
 _ID_SAMPLE = 50
 _ID_NAME = re.compile(r"(?i:(?:^|[^a-z])(?:id|uuid|guid))$|[a-z]I[dD]$")
 _PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?$"
+# A time of day with little around it. A MAC address or a sentence does not match.
+_HAS_CLOCK = re.compile(r"(?:.{0,30}[ T])?[0-9]{1,2}(?::[0-9]{2}){2}(?:[ .,].{0,20})?")
 _CODE = "^(?:[A-Z]{2}|APAC|EMEA|LATAM)$"
 _WITH_UNIT = r"^[-+]?(\p{Sc})? ?[-+]?[0-9][0-9.,]* ?([%\p{Sc}]|[\p{L}°][\p{L}/²³]{0,4})?$"
 
@@ -73,7 +75,7 @@ def judge(name: str, values: pl.Series, context: Context, *, sampled: bool) -> t
     numbers, words = read_numbers(cells, context, unit)
     numbers = numbers.drop_nulls()
     if len(words) >= len(numbers):
-        return nominal, ""
+        return nominal, _unread_time(cells)
     many = numbers.n_unique() > _MANY_VALUES
     if not _are_strays(len(words), len(cells), many):
         return nominal, f"it mixes numbers with words such as {shown(cells[words[0]])}"
@@ -104,6 +106,13 @@ def _shared_unit(cells: pl.Series) -> str:
         return ""
     # A few whole numbers with a letter, such as 4K and 8K, are names.
     return unit if many or not unit.isalpha() or cells.str.contains("[0-9][.,][0-9]").any() else ""
+
+
+def _unread_time(cells: pl.Series) -> str:
+    """Return a remark if the first cells, which were not read as times, look like times."""
+    if not all(map(_HAS_CLOCK.fullmatch, cells.head(3))):
+        return ""
+    return f"times such as {shown(cells[0])} are in no known style; write them in ISO 8601"
 
 
 def _judge_dates(

@@ -12,26 +12,31 @@ from streamtree.formats.cells import as_text
 from streamtree.formats.decoded import Context, nulls
 
 _D, _Y = "[0-9][0-9]?", "[0-9]{4}"
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+_WEEKDAY = "[A-Za-z]{3}"
 # Each way to write a date: its pattern, and its format. Day and month swap places in {}.
 _DATES = {
     f"{_Y}-{_D}-{_D}": "%Y-%m-%d",
     f"{_Y}/{_D}/{_D}": "%Y/%m/%d",
+    rf"{_Y}\.[0-9][0-9]\.[0-9][0-9]": "%Y.%m.%d",
     rf"{_D}\.{_D}\.{_Y}": "%d.%m.%Y",
     f"{_D}/{_MONTH}/{_Y}": "%d/%B/%Y",
     f"{_D} {_MONTH} {_Y}": "%d %B %Y",
     f"{_D}-{_MONTH}-{_Y}": "%d-%B-%Y",
+    f"{_D}-{_MONTH}-[0-9][0-9]": "%d-%B-%y",
     f"{_MONTH} {_D}, {_Y}": "%B %d, %Y",
-    f"[A-Z][a-z][a-z], {_D} {_MONTH} {_Y}": "%a, %d %B %Y",
+    f"{_MONTH} {_D} {_Y}": "%B %d %Y",
+    f"{_WEEKDAY}, {_D} {_MONTH} {_Y}": "%a, %d %B %Y",
     f"{_D}/{_D}/{_Y}": "{}/{}/%Y",
     f"{_D}-{_D}-{_Y}": "{}-{}-%Y",
     f"{_D}/{_D}/[0-9][0-9]": "{}/{}/%y",
 }
 _ORDERS = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}
 _OFFSET = "[+-][0-9][0-9](?::?[0-9][0-9])?"
+_HALF = "[APap][Mm]"
 _CLOCK = (
-    f"(?:(?P<join>[T: _]|, ){_D}:[0-9][0-9](?P<seconds>:[0-9][0-9](?P<fraction>[.,][0-9]+)?)?"
-    f"(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|UTC|GMT)| ?{_OFFSET})?)?"
+    f"(?:(?P<join>[Tt: _]|, | - ){_D}:[0-9][0-9](?P<seconds>:[0-9][0-9](?P<fraction>[.,][0-9]+)?)?"
+    f"(?P<half> ?{_HALF})?(?P<zone> ?(?i:Z|UTC|GMT)| ?{_OFFSET})?)?"
 )
 _TIMESTAMP = f"^(?P<date>{'|'.join(_DATES)}){_CLOCK}$"
 TIMESTAMP = re.compile(_TIMESTAMP.removesuffix("$") + r"\Z")
@@ -40,7 +45,10 @@ EITHER_ORDER = f"^({_D})[-/]({_D})[-/][0-9][0-9]"
 _EXACT_CLOCK = "[0-9][0-9]:[0-9][0-9]:[0-9][0-9](?:[.,][0-9]+)?"
 # Styles that are rewritten as one of the dates above: a pattern, and what replaces it.
 STYLES = {
-    "ctime": (f"^[A-Z][a-z][a-z] ({_MONTH}) +({_D}) ({_EXACT_CLOCK}) ({_Y})$", "$2 $1 $4 $3"),
+    "ctime": (
+        f"^{_WEEKDAY} ({_MONTH}) +({_D}) ({_EXACT_CLOCK})(?: UTC| GMT)? ({_Y})$",
+        "$2 $1 $4 $3",
+    ),
     "compact": (
         f"^({_Y})(..)(..)T(..)(..)(..)(Z?)$".replace("..", "[0-9][0-9]"),
         "$1-$2-$3 $4:$5:$6$7",
@@ -108,7 +116,7 @@ def _shape(match: re.Match[str], order: str) -> tuple[str, str | None]:
         shape += f"[{fraction[0]}][0-9]+"
         format += "%.f"
     if half := match["half"]:
-        shape += half[:-2] + "[AP]M"
+        shape += half[:-2] + _HALF
         format += half[:-2] + "%p"
     if zone := match["zone"]:
         space = " " * zone.startswith(" ")

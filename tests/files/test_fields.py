@@ -102,6 +102,15 @@ def test_options_override_the_judgement(column):
         "Sun, 17 Mar 2024 15:04:05 GMT",
         "Sun Mar 17 15:04:05 2024",
         "20240317T150405Z",
+        "2024-03-17t15:04:05z",
+        "2024.03.17 15:04:05",
+        "2024/03/17 - 15:04:05",
+        "17/MAR/2024:15:04:05 +0000",
+        "17 march 2024 15:04:05",
+        "17-MAR-24 15:04:05",
+        "Mar 17 2024 3:04:05 pm",
+        "SUN, 17 MAR 2024 15:04:05 GMT",
+        "Sun Mar 17 15:04:05 UTC 2024",
     ],
 )
 def test_a_timestamp_becomes_time_hour_and_weekday(column, text):
@@ -117,6 +126,15 @@ def test_a_time_without_a_year_has_no_weekday(column, cells):
     first, second = (row.features for row in read(column(cells)))
     assert first.keys() == {"x.time", "x.hour"}
     assert (first["x.hour"], second["x.time"] - first["x.time"]) == (15, 3601)
+
+
+@pytest.mark.parametrize(
+    ("cell", "remarked"), [("2024-03-17 15:04:05 CST", True), ("00:11:22:33:44:55", False)]
+)
+def test_a_time_in_an_unknown_style_is_pointed_out(column, cell, remarked):
+    fields = Fields("label")
+    assert values(read(column([cell]), fields), "x") == [cell]
+    assert any("in no known style" in line for line in fields.describe()) == remarked
 
 
 def test_a_label_read_as_missing_is_pointed_out(save):

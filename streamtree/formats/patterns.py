@@ -11,6 +11,7 @@ from streamtree.formats.decoded import Context
 from streamtree.formats.line_format import LineFormat
 from streamtree.views.escape import printable
 
+_COLOUR_CODE = r"\x1b\[[0-9;]*m"
 _IN_QUOTES = r'(?:[^"\\]|\\.)*'
 _WORD = r'(?:[^ "\\?]|\\.)'
 # A request that is no HTTP at all still has a status. It is kept whole, as the path.
@@ -51,8 +52,13 @@ class Pattern(LineFormat):
     def split(
         self, records: list[bytes], text: pl.Series, max_cells: float
     ) -> tuple[pl.DataFrame, dict[int, str]]:
-        fields = text.str.extract_groups(self._pattern).struct.unnest().select(self.names)
         unmatched = (~text.str.contains(self._pattern)).arg_true()
+        if len(unmatched):
+            # Only after a miss, since a pattern may spell these characters out.
+            visible = text.gather(unmatched).str.replace_all(_COLOUR_CODE, "").str.strip_chars_end()
+            text = text.clone().scatter(unmatched, visible)
+            unmatched = unmatched.filter(~visible.str.contains(self._pattern))
+        fields = text.str.extract_groups(self._pattern).struct.unnest().select(self.names)
         return fields, dict.fromkeys(unmatched, self.mismatch)
 
 

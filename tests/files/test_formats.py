@@ -196,6 +196,19 @@ def test_a_pattern_names_the_fields(save):
         read(path)
 
 
+@pytest.mark.parametrize(
+    "line", ["INFO 12 \t\n", "\x1b[1;32mINFO\x1b[0m 12\n", "\ufeffINFO 12\r\n\r\n"]
+)
+def test_a_pattern_passes_over_what_a_terminal_does_not_show(save, line):
+    path = save(f"{line}WARN 7\nWARN \n", "app.log")
+    rows = read(path, pattern=r"^(?P<label>[A-Z]+) (?P<ms>\d+)$")
+    assert [row.error or (row.label, row.features) for row in rows] == [
+        ("INFO", {"ms": 12}),
+        ("WARN", {"ms": 7}),
+        "the line does not match --pattern",
+    ]
+
+
 @pytest.mark.parametrize(("pattern", "cause"), [("(?P<a>x", "unclosed group"), ("(x)", "no named")])
 def test_a_bad_pattern_is_explained(save, pattern, cause):
     with pytest.raises(SettingsError, match=cause):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -11,12 +12,19 @@ from streamtree.formats.cells import shown
 from streamtree.limits import MAX_FEATURES, MAX_NESTING
 
 MAGIC = b"PAR1"
+# pandas stores the old row numbers of a filtered or shuffled frame under such a name. As a feature
+# they give the label away whenever the frame was once sorted by it.
+_UNNAMED_INDEX = re.compile(r"__index_level_[0-9]+__")
+# Rows times keys of one map in one block, about 400 MB. A map keyed by ids would fill the memory.
+_MAX_MAP_CELLS = 50_000_000
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
-    """Give each member of a struct or list its own column, under a dotted name."""
+    """Give each member of a struct, map or list its own column, under a dotted name."""
     columns: dict[str, pl.Series] = {}
     for column in frame.get_columns():
+        if _UNNAMED_INDEX.fullmatch(column.name):
+            continue
         for name, leaf in _leaves(column.name, column.alias(""), 1):
             if name in columns:
                 raise StreamtreeError(f"two columns are named {shown(name)}")
@@ -29,7 +37,15 @@ def flatten(frame: pl.DataFrame) -> pl.DataFrame:
 def _leaves(name: str, column: pl.Series, depth: int) -> Iterator[tuple[str, pl.Series]]:
     if depth > MAX_NESTING:
         raise StreamtreeError(f"{shown(name)} is nested past the limit of {MAX_NESTING} levels")
-    if isinstance(column.dtype, pl.Struct):
+    if isinstance(column.dtype, pl.BaseExtension):
+        yield from _leaves(name, column.ext.storage(), depth)
+    elif isinstance(column.dtype, pl.Map):
+        keys = column.map.keys().explode().drop_nulls().unique(maintain_order=True)
+        if len(keys) * len(column) > _MAX_MAP_CELLS:
+            raise StreamtreeError(f"the map {shown(name)} has too many different keys to be fields")
+        for key in keys:
+            yield from _leaves(f"{name}.{key}", column.map.get(key), depth + 1)
+    elif isinstance(column.dtype, pl.Struct):
         for member in column.struct.unnest().get_columns():
             yield from _leaves(f"{name}.{member.name}", member.alias(""), depth + 1)
     elif isinstance(column.dtype, pl.List | pl.Array):

@@ -17,7 +17,7 @@ from streamtree.formats.options import ReadOptions
 from streamtree.records import Batch
 from streamtree.sources.backups import is_backup
 from streamtree.sources.followed_file import FollowedFile
-from streamtree.sources.parquet_file import ParquetFile, is_parquet
+from streamtree.sources.parquet_file import ParquetFile, is_parquet, partition_keys
 from streamtree.sources.paths import STANDARD_INPUT, fingerprint, resolve
 from streamtree.sources.text_file import TextFile
 from streamtree.views.escape import printable
@@ -50,6 +50,10 @@ class FileSource:
         self._last_header: list[str] = []
         with self._explained():
             self._reader = self._open()
+        if isinstance(self._reader, ParquetFile):
+            for key in partition_keys(names[0]):
+                if key not in self._reader.field_names():
+                    log.warning("%s is only in the folders' names, which are not read", shown(key))
 
     def field_names(self) -> list[str] | None:
         """Return the fields of the header or the first records, or None if none has come yet."""

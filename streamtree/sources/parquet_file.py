@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -32,12 +33,19 @@ def is_parquet(path: str, options: ReadOptions) -> bool:
         return path.lower().endswith(".parquet") or file.read(5) == MAGIC + b"\x15"
 
 
+def partition_keys(path: str) -> list[str]:
+    """Return the columns that a partitioned data set keeps in folder names, as in `year=2024`."""
+    return [folder.partition("=")[0] for folder in Path(path).parent.parts if "=" in folder]
+
+
 class ParquetFile:
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name = name
         self._fingerprint = fingerprint(name)
         self._row = 0
         self._block = pl.DataFrame()  # the rows from `_row` on that have been read ahead
+        # Polars panics at a zone such as +05:30 without this. Only the instants are used.
+        os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
         # An absolute path, which polars cannot take for the address of a cloud store.
         self._scan = pl.scan_parquet(Path(name).resolve(), glob=False, hive_partitioning=False)
         probed = self._load(0, _PROBED_ROWS)
@@ -89,4 +97,6 @@ def _explained() -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = printable(str(error).partition("\n")[0])
+        if "must end with PAR1" in cause or "header and footer" in cause:
+            cause = "it is cut short, still being written, or not Parquet"
         raise StreamtreeError(f"the Parquet file cannot be read: {cause}") from None

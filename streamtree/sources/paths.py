@@ -48,7 +48,8 @@ def resolve(given: list[str]) -> list[str]:
 def _expand(pattern: str) -> list[str]:
     name = printable(pattern)
     if os.path.isdir(pattern):
-        raise SettingsError(f"{name} is a folder; give a glob such as '{name.rstrip('/')}/*.csv'")
+        files = "**/*.parquet" if _holds_parquet(pattern) else "*.csv"
+        raise SettingsError(f"{name} is a folder; give a glob such as '{name.rstrip('/')}/{files}'")
     if os.path.exists(pattern):
         return [pattern]
     matches = [path for path in glob.glob(pattern, recursive=True) if os.path.isfile(path)]
@@ -57,6 +58,11 @@ def _expand(pattern: str) -> list[str]:
             f"no file {'matches' if glob.has_magic(pattern) else 'is named'} {name}"
         )
     return sorted(matches, key=natural_order)
+
+
+def _holds_parquet(folder: str) -> bool:
+    """Look for parts or partitions at the top only, since the tree below may be huge."""
+    return any(any(Path(folder).glob(entry)) for entry in ("*.parquet", "*=*/"))
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:

@@ -4,7 +4,10 @@ import datetime
 import decimal
 import json
 
+import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from streamtree.errors import SettingsError, StreamtreeError
@@ -139,6 +142,54 @@ def test_parquet_types_become_numbers_categories_and_times(tmp_path):
 def test_damaged_parquet_is_explained(save):
     with pytest.raises(StreamtreeError, match=r"a\.parquet: the Parquet file cannot be read"):
         read(save(b"PAR1 and then nothing", "a.parquet"))
+
+
+@pytest.mark.parametrize("kept", [0, 100, -1])
+def test_a_cut_parquet_file_is_called_so(save, tmp_path, kept):
+    pl.DataFrame({"label": range(50)}).write_parquet(tmp_path / "whole")
+    with pytest.raises(StreamtreeError, match="it is cut short"):
+        read(save((tmp_path / "whole").read_bytes()[:kept], "a.parquet"))
+
+
+def test_pandas_row_numbers_are_no_feature(tmp_path):
+    frame = pd.DataFrame({"n": [5, 6, 7], "label": list("aab")}).iloc[[2, 0, 1]]
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert [row.features for row in read(tmp_path / "a.parquet")] == [{"n": n} for n in (7, 5, 6)]
+
+
+def test_a_parquet_map_reads_as_a_json_object_does(save, tmp_path):
+    tags = [{"a": 1}, None, {"b": 2, "a": 3}, {}]
+    column = pa.array(tags, pa.map_(pa.string(), pa.int64()))
+    pq.write_table(pa.table({"tags": column, "label": list("wxyz")}), tmp_path / "a.parquet")
+    lines = [json.dumps({"tags": t, "label": y}) for t, y in zip(tags, "wxyz", strict=True)]
+    assert read(tmp_path / "a.parquet", limit=1) == read(save("\n".join(lines), "a.jsonl"))
+
+
+def test_a_parquet_map_keyed_by_ids_is_refused(tmp_path):
+    column = pa.array([{str(n): 1} for n in range(8_000)], pa.map_(pa.string(), pa.int64()))
+    pq.write_table(pa.table({"seen": column}), tmp_path / "a.parquet")
+    with pytest.raises(StreamtreeError, match="the map 'seen' has too many different keys"):
+        read(tmp_path / "a.parquet")
+
+
+def test_parquet_extension_types_read_as_what_they_store(tmp_path):
+    columns = {"month": pd.period_range("1970-03", periods=1, freq="M")}
+    pd.DataFrame(columns | {"band": pd.interval_range(4, 5)}).to_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet")[0].features == {"month": 2, "band.left": 4, "band.right": 5}
+
+
+def test_a_parquet_zone_may_be_any_offset(tmp_path):
+    pq.write_table(pa.table({"at": pa.array([60], pa.timestamp("s", "+05:30"))}), tmp_path / "a")
+    assert values(read(tmp_path / "a"), "at.time") == [60]
+
+
+def test_a_partitioned_data_set_gets_its_glob_and_a_warning(tmp_path, caplog):
+    frame = pd.DataFrame({"year": [2023, 2024], "label": ["a", "b"]})
+    frame.to_parquet(tmp_path, partition_cols=["year"])
+    with pytest.raises(SettingsError, match=r"/\*\*/\*\.parquet'"):
+        read(tmp_path)
+    assert [row.label for row in read(tmp_path / "**/*.parquet")] == ["a", "b"]
+    assert caplog.text.count("'year' is only in the folders' names") == 1
 
 
 @pytest.mark.parametrize("name", ["weather.arff", "weather"])

@@ -46,7 +46,7 @@ _EXACT_CLOCK = "[0-9][0-9]:[0-9][0-9]:[0-9][0-9](?:[.,][0-9]+)?"
 # Styles that are rewritten as one of the dates above: a pattern, and what replaces it.
 STYLES = {
     "ctime": (
-        f"^{_WEEKDAY} ({_MONTH}) +({_D}) ({_EXACT_CLOCK})(?: UTC| GMT)? ({_Y})$",
+        f"^{_WEEKDAY} ({_MONTH}) +({_D}) ({_EXACT_CLOCK})(?i: UTC| GMT)? ({_Y})$",
         "$2 $1 $4 $3",
     ),
     "compact": (

@@ -111,6 +111,7 @@ def test_options_override_the_judgement(column):
         "Mar 17 2024 3:04:05 pm",
         "SUN, 17 MAR 2024 15:04:05 GMT",
         "Sun Mar 17 15:04:05 UTC 2024",
+        "sun mar 17 15:04:05 utc 2024",
     ],
 )
 def test_a_timestamp_becomes_time_hour_and_weekday(column, text):

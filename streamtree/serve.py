@@ -17,7 +17,7 @@ from streamtree.fields.categories import read_categories
 from streamtree.fields.description import listed
 from streamtree.formats import ReadOptions
 from streamtree.kafka.address import is_kafka, parse_address
-from streamtree.loop.identity import places
+from streamtree.loop.identity import is_endless, places
 from streamtree.loop.job import run_job
 from streamtree.loop.places import check_outputs
 from streamtree.loop.scores import label_text
@@ -42,7 +42,7 @@ def serve(snapshots: str, settings: Settings, *, key: str | None = None) -> dict
     _check_apart(snapshots, settings)
     place = open_place(snapshots, key, settings.kafka_client, settings.kafka, average=True)
     with contextlib.closing(place):
-        first = _wait_for_first(place) if _is_endless(settings) else place.newest()
+        first = _wait_for_first(place) if is_endless(settings) else place.newest()
         settings = dataclasses.replace(settings, read=_read_options(first, settings.read))
         return run_job(settings, ServingStep(place, _with_fields(first), settings))
 
@@ -90,17 +90,13 @@ class ServingStep(Step):
         known = self.fields.state()["fields"]
         needed = [entry["field"] for entry in known if tested.intersection(entry["features"])]
         absent = sorted(set(needed) - set(names))
-        if absent and len(absent) == len(needed) and not _is_endless(self._settings):
+        if absent and len(absent) == len(needed) and not is_endless(self._settings):
             raise SettingsError(
                 f"the input has none of the fields that the tree tests ({listed(absent)}); "
                 f"its fields are {listed(names)}"
             )
         if absent:
             log.warning("the tree tests %s, which the first records lack", listed(absent))
-
-
-def _is_endless(settings: Settings) -> bool:
-    return settings.follow or (is_kafka(settings.source[0]) and not settings.until_end)
 
 
 def _check_apart(snapshots: str, settings: Settings) -> None:

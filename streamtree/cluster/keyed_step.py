@@ -8,7 +8,7 @@ import numpy as np
 
 from streamtree.cluster.layouts import layout_of, shared_fields
 from streamtree.loop.feed import RECORDS
-from streamtree.loop.step import Output, Step, _require_id_and_label
+from streamtree.loop.step import Output, Step
 from streamtree.records import Batch, Prepared
 
 if TYPE_CHECKING:
@@ -45,15 +45,9 @@ class KeyedStep(Step):
 
     def process_prepared(self, side: str, batch: Batch, prepared: Prepared) -> Output:
         self._catch_up_scores()
-        counts, size = self.counts, len(batch.records)
         if side == RECORDS:
-            output = self._process(batch, prepared, counts.records + 1 + np.arange(size))
-            counts.records += size
-        else:
-            numbers = np.full(size, counts.records)
-            output = self._process(batch, _require_id_and_label(prepared), numbers)
-            counts.labels += size
-        return output
+            return self._process_records(batch, prepared)
+        return self._join_labels(batch, prepared)
 
     def score_one(self, label: float, prediction: float) -> None:
         """Score the newest record. Both values are coded as in an `Outcome`."""

@@ -14,10 +14,9 @@ from quixstreams.kafka import BaseConsumer
 from streamtree.cluster.handover import REQUEST_SECONDS
 from streamtree.cluster.keyed_step import Tally
 from streamtree.cluster.models import Models
-from streamtree.errors import StreamtreeError
 from streamtree.loop.metrics import Metrics
 from streamtree.loop.progress import LOG_SECONDS, RATE_SECONDS
-from streamtree.loop.sanity import EARLY_ROWS, MAX_REJECTED
+from streamtree.loop.sanity import EARLY_ROWS, check_rejected_share
 from streamtree.settings import Settings
 
 Place = tuple[str, int]  # a topic and a partition
@@ -68,12 +67,8 @@ class Status:
             self.check_rejects(totals)
 
     def check_rejects(self, totals: Tally) -> None:
-        self._judged, rows = True, totals.records + totals.labels
-        if totals.rejected > MAX_REJECTED * rows:
-            raise StreamtreeError(
-                f"{totals.rejected:,} of {rows:,} records were rejected; "
-                "their reasons are with the rejects"
-            )
+        self._judged = True
+        check_rejected_share(totals.rejected, totals.records + totals.labels)
 
     def summary(self, score_name: str) -> dict[str, Any]:
         counts, seconds = self.totals._asdict(), time.monotonic() - self._started

@@ -105,9 +105,8 @@ class Features:
         faults: list[tuple[int, str, str]],
     ) -> dict[str, pl.Series]:
         rows = len(stack[0])
-        cells = pl.concat([c.cast(pl.Float64) if are_numbers else as_text(c) for c in stack]).alias(
-            ""
-        )
+        parts = [column.cast(pl.Float64) if are_numbers else as_text(column) for column in stack]
+        cells = pl.concat(parts).alias("")
         if kind.name == "nominal":
             values = read_categories(cells, missing_spellings(context, kind.keeps_na))
         else:

@@ -20,6 +20,11 @@ def places(settings: Settings) -> list[str]:
     return [*settings.source, *settings.labels, *filter(None, outputs)]
 
 
+def is_endless(settings: Settings) -> bool:
+    """Whether the job waits for more at the end of its source."""
+    return settings.follow or (is_kafka(settings.source[0]) and not settings.until_end)
+
+
 def _short(place: str | None) -> str | None:
     if place is None:
         return None

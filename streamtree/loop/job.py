@@ -190,8 +190,7 @@ class Job:
             self.publisher.publish(entry, output, snapshot)
 
     def _has_news(self) -> bool:
-        counts = self.step.counts
-        return bool(self.settings.snapshots) and self._snapshot_at < counts.records + counts.labels
+        return bool(self.settings.snapshots) and self._snapshot_at < self.step.counts.rows
 
     def _due_snapshot(self) -> bytes | None:
         if not (self._has_news() and self._snapshots.is_due(self.step.counts.records)):
@@ -200,14 +199,14 @@ class Job:
             return self._take_snapshot()
 
     def _take_snapshot(self) -> bytes:
-        self._snapshot_at = self.step.counts.records + self.step.counts.labels
+        self._snapshot_at = self.step.counts.rows
         return self.step.snapshot(self.feed.sources[RECORDS].position()).to_bytes()
 
     def replay_snapshot(self) -> None:
         """Repeat a snapshot that the journal records. A topic has it already."""
         if self.outputs.folder:
             self.outputs.folder.write(self.step.counts.records, self._take_snapshot())
-        self._snapshot_at = self.step.counts.records + self.step.counts.labels
+        self._snapshot_at = self.step.counts.rows
 
     def checkpoint_if_due(self) -> None:
         if self._saves.is_due(self.step.counts.records):

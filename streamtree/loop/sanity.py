@@ -8,6 +8,7 @@ from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.kafka.address import is_kafka
 from streamtree.limits import MAX_FEATURES
 from streamtree.loop.feed import LABELS, RECORDS, Feed
+from streamtree.loop.identity import is_endless
 from streamtree.loop.step import Step
 from streamtree.records import Batch
 from streamtree.settings import Settings
@@ -20,12 +21,18 @@ EARLY_ROWS = 1_000
 log = logging.getLogger(__name__)
 
 
+def check_rejected_share(rejected: int, rows: int) -> None:
+    if rejected > MAX_REJECTED * rows:
+        raise StreamtreeError(
+            f"{rejected:,} of {rows:,} records were rejected; their reasons are with the rejects"
+        )
+
+
 class Sanity:
     def __init__(self, settings: Settings, step: Step, feed: Feed) -> None:
         self._settings = settings
         self._step = step
-        is_topic = is_kafka(settings.source[0])
-        self._endless = settings.follow or (is_topic and not settings.until_end)
+        self._endless = is_endless(settings)
         self._seen: dict[str, None] = {}  # names of fields, in order
         self._rows_seen = 0
         self._judged = False
@@ -58,16 +65,13 @@ class Sanity:
 
     def see(self, batch: Batch) -> None:
         if not self._rows_seen:
-            self._judged = self._rows() >= EARLY_ROWS
+            self._judged = self._step.counts.rows >= EARLY_ROWS
         self._rows_seen += len(batch.records)
         if len(self._seen) < MAX_FEATURES:
             self._seen.update(dict.fromkeys(batch.records.fields.columns))
 
-    def _rows(self) -> int:
-        return self._step.counts.records + self._step.counts.labels
-
     def check_early(self) -> None:
-        if self._endless and not self._judged and self._rows() >= EARLY_ROWS:
+        if self._endless and not self._judged and self._step.counts.rows >= EARLY_ROWS:
             self._judged = True
             self._check_rejects()
             self._warn_of_absent_fields()
@@ -86,9 +90,4 @@ class Sanity:
         return self._step.learns and self._step.counts.learned == 0
 
     def _check_rejects(self) -> None:
-        rejected = self._step.counts.rejected
-        if rejected > MAX_REJECTED * self._rows():
-            raise StreamtreeError(
-                f"{rejected:,} of {self._rows():,} records were rejected; "
-                "their reasons are with the rejects"
-            )
+        check_rejected_share(self._step.counts.rejected, self._step.counts.rows)

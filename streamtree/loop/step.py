@@ -69,6 +69,10 @@ class Counts:
     rejected: int = 0
     drifts: int = 0
 
+    @property
+    def rows(self) -> int:
+        return self.records + self.labels
+
 
 class Step:
     """Prepares records, joins late labels, predicts, learns, scores and encodes.
@@ -130,15 +134,20 @@ class Step:
 
     def process(self, batch: Batch) -> Output:
         """Predict each record, then learn it or let it wait for its label."""
-        numbers = self.counts.records + 1 + np.arange(len(batch.records))
-        output = self._process(batch, self.fields.prepare(batch.records), numbers)
-        self.counts.records += len(numbers)
-        return output
+        return self._process_records(batch, self.fields.prepare(batch.records))
 
     def process_labels(self, batch: Batch) -> Output:
         """Learn the waiting records that these labels belong to."""
+        return self._join_labels(batch, self.fields.prepare_labels(batch.records))
+
+    def _process_records(self, batch: Batch, prepared: Prepared) -> Output:
+        numbers = self.counts.records + 1 + np.arange(len(batch.records))
+        output = self._process(batch, prepared, numbers)
+        self.counts.records += len(numbers)
+        return output
+
+    def _join_labels(self, batch: Batch, prepared: Prepared) -> Output:
         numbers = np.full(len(batch.records), self.counts.records)
-        prepared = self.fields.prepare_labels(batch.records)
         output = self._process(batch, _require_id_and_label(prepared), numbers)
         self.counts.labels += len(numbers)
         return output

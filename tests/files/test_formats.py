@@ -4,7 +4,10 @@ import datetime
 import decimal
 import json
 
+import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from streamtree.errors import SettingsError, StreamtreeError
@@ -141,6 +144,54 @@ def test_damaged_parquet_is_explained(save):
         read(save(b"PAR1 and then nothing", "a.parquet"))
 
 
+@pytest.mark.parametrize("kept", [0, 100, -1])
+def test_a_cut_parquet_file_is_called_so(save, tmp_path, kept):
+    pl.DataFrame({"label": range(50)}).write_parquet(tmp_path / "whole")
+    with pytest.raises(StreamtreeError, match="it is cut short"):
+        read(save((tmp_path / "whole").read_bytes()[:kept], "a.parquet"))
+
+
+def test_pandas_row_numbers_are_no_feature(tmp_path):
+    frame = pd.DataFrame({"n": [5, 6, 7], "label": list("aab")}).iloc[[2, 0, 1]]
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert [row.features for row in read(tmp_path / "a.parquet")] == [{"n": n} for n in (7, 5, 6)]
+
+
+def test_a_parquet_map_reads_as_a_json_object_does(save, tmp_path):
+    tags = [{"a": 1}, None, {"b": 2, "a": 3}, {}]
+    column = pa.array(tags, pa.map_(pa.string(), pa.int64()))
+    pq.write_table(pa.table({"tags": column, "label": list("wxyz")}), tmp_path / "a.parquet")
+    lines = [json.dumps({"tags": t, "label": y}) for t, y in zip(tags, "wxyz", strict=True)]
+    assert read(tmp_path / "a.parquet", limit=1) == read(save("\n".join(lines), "a.jsonl"))
+
+
+def test_a_parquet_map_keyed_by_ids_is_refused(tmp_path):
+    column = pa.array([{str(n): 1} for n in range(8_000)], pa.map_(pa.string(), pa.int64()))
+    pq.write_table(pa.table({"seen": column}), tmp_path / "a.parquet")
+    with pytest.raises(StreamtreeError, match="the map 'seen' has too many different keys"):
+        read(tmp_path / "a.parquet")
+
+
+def test_parquet_extension_types_read_as_what_they_store(tmp_path):
+    columns = {"month": pd.period_range("1970-03", periods=1, freq="M")}
+    pd.DataFrame(columns | {"band": pd.interval_range(4, 5)}).to_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet")[0].features == {"month": 2, "band.left": 4, "band.right": 5}
+
+
+def test_a_parquet_zone_may_be_any_offset(tmp_path):
+    pq.write_table(pa.table({"at": pa.array([60], pa.timestamp("s", "+05:30"))}), tmp_path / "a")
+    assert values(read(tmp_path / "a"), "at.time") == [60]
+
+
+def test_a_partitioned_data_set_gets_its_glob_and_a_warning(tmp_path, caplog):
+    frame = pd.DataFrame({"year": [2023, 2024], "label": ["a", "b"]})
+    frame.to_parquet(tmp_path, partition_cols=["year"])
+    with pytest.raises(SettingsError, match=r"/\*\*/\*\.parquet'"):
+        read(tmp_path)
+    assert [row.label for row in read(tmp_path / "**/*.parquet")] == ["a", "b"]
+    assert caplog.text.count("'year' is only in the folders' names") == 1
+
+
 @pytest.mark.parametrize("name", ["weather.arff", "weather"])
 def test_arff_keeps_its_declared_kinds(save, name):
     seen = {"seen.time": 86_400, "seen.hour": 0, "seen.weekday": 5}
@@ -194,6 +245,19 @@ def test_a_pattern_names_the_fields(save):
     assert rejected(rows) == {2: "the line does not match --pattern"}
     with pytest.raises(SettingsError, match="--format or --pattern"):
         read(path)
+
+
+@pytest.mark.parametrize(
+    "line", ["INFO 12 \t\n", "\x1b[1;32mINFO\x1b[0m 12\n", "\ufeffINFO 12\r\n\r\n"]
+)
+def test_a_pattern_passes_over_what_a_terminal_does_not_show(save, line):
+    path = save(f"{line}WARN 7\nWARN \n", "app.log")
+    rows = read(path, pattern=r"^(?P<label>[A-Z]+) (?P<ms>\d+)$")
+    assert [row.error or (row.label, row.features) for row in rows] == [
+        ("INFO", {"ms": 12}),
+        ("WARN", {"ms": 7}),
+        "the line does not match --pattern",
+    ]
 
 
 @pytest.mark.parametrize(("pattern", "cause"), [("(?P<a>x", "unclosed group"), ("(x)", "no named")])

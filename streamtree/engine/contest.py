@@ -11,7 +11,8 @@ from streamtree.engine.layout import CHI_SQUARE, LEAF, NONE, WEIGHTED_GAIN, Test
 from streamtree.engine.ledgers import deserves_ledgers, find_ledger
 from streamtree.engine.nodes import fetch_rows
 from streamtree.engine.primitives import least, most, part
-from streamtree.engine.scoring import load_sample, score_ledgers, score_sample
+from streamtree.engine.sampling import load_sample
+from streamtree.engine.scoring import score_ledgers, score_sample
 from streamtree.engine.sorting import NETWORK_LIMIT
 
 # The outcome when the node's own test stays, unscored.

@@ -21,6 +21,7 @@ from streamtree.engine.primitives import call_c
 
 # Every object's header ends with the address of its type.
 _TYPE_OFFSET = object.__basicsize__ - 8
+_ODD_NAME = -2
 
 
 @intrinsic
@@ -56,11 +57,11 @@ def _next_item(typing_context: Any, mapping: Any, position: Any) -> Any:
 
 @intrinsic
 def _item(typing_context: Any, mapping: Any, key: Any) -> Any:
-    """Return the address of a dict's value, or 0. This never raises."""
+    """Return the address of a dict's value, or 0. The key is of a plain type, so this cannot raise."""
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         objects = [builder.inttoptr(address, BYTES) for address in args]
-        return builder.ptrtoint(call_c(builder, "PyDict_GetItem", BYTES, *objects), INT)
+        return builder.ptrtoint(call_c(builder, "PyDict_GetItemWithError", BYTES, *objects), INT)
 
     return types.int64(types.int64, types.int64), generate
 
@@ -90,9 +91,12 @@ def _whole(typing_context: Any, number: Any) -> Any:
 
 @inlined
 def _feature_number(model: Model, place: int, name: int) -> int:
+    """Return a name's feature, NONE if it is new, or `_ODD_NAME`."""
     known_place = place < model.last_order.length
     if known_place and model.store.features[model.last_order[place]].name == name:
         return model.last_order[place]
+    if _type_of(name) != model.python.str_type and _type_of(name) != model.python.int_type:
+        return _ODD_NAME
     found = _item(model.feature_numbers, name)
     number = _whole(found)[0] if found else NONE
     if known_place and found:
@@ -100,37 +104,38 @@ def _feature_number(model: Model, place: int, name: int) -> int:
     return number
 
 
+@inlined
+def _read_value(model: Model, number: int, value: int, predicting: bool) -> bool:
+    python, kind = model.python, _type_of(value)
+    is_float = kind == python.float_type or kind == python.numpy_float_type
+    real = _real(value) if is_float else 0.0
+    if value == python.none or real != real:
+        return True
+    if number < 0:
+        return predicting and number == NONE
+    feature = model.store.features[number]
+    if feature.nominal:
+        if not (is_float or kind in (python.str_type, python.bool_type, python.int_type)):
+            return False
+        code = _item(feature.codes, value)
+        model.record[number] = _whole(code)[0] if code else UNSEEN
+        return code != 0 or predicting
+    whole, overflowed = _whole(value) if kind == python.int_type else (0, 1)
+    model.record[number] = real if is_float else whole
+    return is_float or not overflowed
+
+
 @kernel
 def read_dict(model: Model, record: int, predicting: bool) -> bool:
     """Fill `model.record`, or return False. A prediction passes over new names and values."""
-    python, values = model.python, model.record
-    if _type_of(record) != python.dict_type:
+    if _type_of(record) != model.python.dict_type:
         return False
-    for number in range(values.length):
-        values[number] = math.nan
+    for number in range(model.record.length):
+        model.record[number] = math.nan
     position, name, value = _next_item(record, 0)
     place = 0
     while name:
-        kind, number = _type_of(value), _feature_number(model, place, name)
-        is_float = kind == python.float_type or kind == python.numpy_float_type
-        if value == python.none or (is_float and math.isnan(_real(value))):
-            pass
-        elif number == NONE:
-            if not predicting:
-                return False
-        elif model.store.features[number].nominal:
-            code = _item(model.store.features[number].codes, value)
-            is_plain = (
-                kind == python.str_type or kind == python.bool_type or kind == python.int_type
-            )
-            if not (is_plain or is_float) or not (code or predicting):
-                return False
-            values[number] = _whole(code)[0] if code else UNSEEN
-        elif is_float:
-            values[number] = _real(value)
-        elif kind == python.int_type and not _whole(value)[1]:
-            values[number] = _whole(value)[0]
-        else:
+        if not _read_value(model, _feature_number(model, place, name), value, predicting):
             return False
         position, name, value = _next_item(record, position)
         place += 1

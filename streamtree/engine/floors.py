@@ -13,7 +13,8 @@ from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
 from streamtree.engine.memory import Span, i32
 from streamtree.engine.nodes import collect_rows, differs, fetch_rows, scramble
 from streamtree.engine.primitives import least, most, part
-from streamtree.engine.scoring import load_sample, score_sample
+from streamtree.engine.sampling import load_sample
+from streamtree.engine.scoring import score_sample
 from streamtree.engine.sorting import partition_rows, select_newest, sort_rows
 
 # Rows scored at once for a floor. More would sort slower; each chunk costs the floor about 5 bits.

@@ -16,7 +16,7 @@ from streamtree.engine.nodes import (
     recount_recent,
     update_cost,
 )
-from streamtree.engine.primitives import part, resized
+from streamtree.engine.primitives import bits_of, float_of, part, resized
 from streamtree.engine.probing import schedule_probe
 from streamtree.engine.routing import branch_of, measure
 from streamtree.engine.sorting import sort_rows
@@ -68,15 +68,17 @@ def finish_children(tree: Tree, index: int) -> None:
 @kernel
 def deal_rows(tree: Tree, index: int) -> None:
     """Replace a node's subtree by fresh children of its test. Its rows are in `work.rows`."""
-    work, values, links = tree.work, tree.store.values, tree.links
-    size, feature = tree.nodes[index].size, tree.nodes[index].feature
+    work, links, size = tree.work, tree.links, tree.nodes[index].size
     sort_rows(work, part(work.rows, 0, size))
     measure(tree, index)
     free_descendants(tree, index)
     start_children(tree, index)
+    # Each value gives way to its row's child first. One loop would wait for each child in turn.
+    children = work.keys
     for at in range(size - 1, -1, -1):
-        row = work.rows[at]
-        child = child_for(tree, index, branch_of(tree.nodes[index], values[row, feature]))
+        children[at] = float_of(child_for(tree, index, branch_of(tree.nodes[index], children[at])))
+    for at in range(size - 1, -1, -1):
+        row, child = work.rows[at], bits_of(children[at])
         links[row].older = tree.nodes[child].newest
         count_row(tree, child, row, 1)
     finish_children(tree, index)

@@ -29,7 +29,7 @@ _THREADED_WORK = 2000
 # Scratch spans by the size they need, in features or classes, and those that grow with a node.
 _BY_FEATURE = ("chosen", "batched", "tests", "cell_starts", "chain_starts")
 _BY_CLASS = (
-    *("classes", "totals", "sums", "factors", "class_starts"),
+    *("local_class", "classes", "totals", "sums", "factors", "class_starts"),
     *("missing_totals", "missing_sums", "left_totals", "left_sums"),
 )
 _BY_ROW = (
@@ -182,7 +182,6 @@ class Engine:
         for tree in self.trees:
             widen(tree.counts, tree.nodes.length, tree.n_nodes, width, 0)
             widen(tree.recent, tree.nodes.length, tree.n_nodes, 2 * width, 0)
-            tree.work.local_class.assign(np.full(width, NONE))
             tree.work.votes.resize(width * EXPERTS)
             for name in _BY_CLASS:
                 getattr(tree.work, name).resize(width)

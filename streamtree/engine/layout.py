@@ -93,8 +93,8 @@ class Ledger(Struct):
     next: i32  # the node's next ledger, or the next free one; 0 ends either list
     patience: i64  # rows that may come or go before it is closed, unless it is read
     count: i64  # cells in order
-    new_from: i64  # where the cells that are not merged in yet lie
-    new_to: i64
+    changes_from: i64  # where the changes that are not merged in yet lie
+    changes_to: i64
     has_gaps: flag  # some cells have no weight left
     values: Span[f64]
     labels: Span[u16]
@@ -193,7 +193,7 @@ class Workspace(Struct):
     pick_below: f64  # a feature's best test is identified only if it costs no more than this
     own_feature: i64  # or if it is on this feature
     ledger_owner: i64  # the node that gets a ledger of each feature scored, or NONE
-    local_class: Span[i32]  # [class] -> class in the sample; NONE between samples
+    local_class: Span[i32]  # [class] -> class in the sample
     classes: Span[i32]  # the reverse
     totals: Span[i64]  # weight by class
     sums: Span[f64]  # amount by class
@@ -217,6 +217,7 @@ class Workspace(Struct):
     order: Span[i32]
     digits: Span[i32]
     lane_features: Span[i32]
+    cells: Span[i32]  # of some values, about to be counted
     cell_starts: Span[i32]
     cell_totals: Span[i64]
     cell_sums: Span[f64]

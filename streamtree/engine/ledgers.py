@@ -3,7 +3,7 @@
 Near rivals have their node scored again every few records. A ledger holds the weight of each pair
 of a value and a class, which is all that scoring reads. It is a cache: no answer depends on it.
 
-    | cells in order of value | NaN | room to merge into | new cells, also in order |
+    | cells in order of value | NaN | room to merge into | changes, as they came |
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from streamtree.engine.layout import NONE, SQUARED_ERROR, Ledger, Node, Tree
 from streamtree.engine.primitives import clear, most, move, resized, select
 
 # Records in a node from which keeping a ledger costs less than sorting at each review.
-LEAST_SIZE = 48
+LEAST_SIZE = 128
+# A ledger is closed if it goes unread while one in this many of the node's records change.
+IDLE_ONE_IN = 8
 # A tree's ledgers have at most as many cells as it has values, or this many if that is more.
 FREE_CELLS = 2**20
 
@@ -47,13 +49,13 @@ def _resize(tree: Tree, ledger: Ledger, length: int) -> None:
 
 @kernel
 def _seal(tree: Tree, ledger: Ledger, count: int) -> None:
-    """End the ordered cells at `count`, and leave room for new ones."""
-    room = 16 + int(math.sqrt(count))
+    """End the ordered cells at `count`, and leave room for changes."""
+    room = 32 + int(4 * math.sqrt(count))
     needed = count + 2 * room + 1
     if not needed <= ledger.values.length <= 2 * needed:
         _resize(tree, ledger, needed + count // 8)
     ledger.count, ledger.values[count], ledger.has_gaps = count, math.nan, False
-    ledger.new_from = ledger.new_to = count + room + 1
+    ledger.changes_from = ledger.changes_to = count + room + 1
 
 
 @kernel
@@ -66,7 +68,7 @@ def open_ledger(tree: Tree, node: Node, feature: int) -> None:
         clear(tree.ledgers[tree.free_ledger])
     work, entries, ledger = tree.work, tree.work.entries, tree.ledgers[tree.free_ledger]
     node.ledger, ledger.next, tree.free_ledger = tree.free_ledger, node.ledger, ledger.next
-    ledger.feature, ledger.patience = feature, node.size // 2
+    ledger.feature, ledger.patience = feature, node.size // IDLE_ONE_IN
     _resize(tree, ledger, entries.count + 1)
     cell_of, count, value_start = work.left_totals, 0, 0
     for label in range(work.n_classes):
@@ -120,24 +122,6 @@ def _set_cell(ledger: Ledger, at: int, value: float, label: int, weight: int) ->
     ledger.values[at], ledger.labels[at], ledger.weights[at] = value, label, weight
 
 
-@kernel
-def consolidate(tree: Tree, ledger: Ledger) -> None:
-    """Merge the new cells in, and drop the empty ones."""
-    values, labels, weights = ledger.values, ledger.labels, ledger.weights
-    count, stop = ledger.count + ledger.new_to - ledger.new_from, ledger.count
-    for new in range(ledger.new_to - 1, ledger.new_from - 1, -1):
-        place, shift = _first_at_least(ledger, 0, stop, values[new]), new - ledger.new_from
-        _move_cells(ledger, place + shift + 1, place, stop - place)
-        _set_cell(ledger, place + shift, values[new], labels[new], weights[new])
-        stop = place
-    if ledger.has_gaps:
-        cells, count = count, 0
-        for at in range(cells):
-            _set_cell(ledger, count, values[at], labels[at], weights[at])
-            count += weights[at] > 0
-    _seal(tree, ledger, count)
-
-
 @inlined
 def _add_to_cell(ledger: Ledger, at: int, stop: int, value: float, label: int, weight: int) -> bool:
     while at < stop and ledger.values[at] == value:
@@ -150,17 +134,46 @@ def _add_to_cell(ledger: Ledger, at: int, stop: int, value: float, label: int, w
 
 
 @inlined
+def _apply_changes(ledger: Ledger) -> int:
+    """Add each change to its cell. Leave the new cells in their place, in order, and count them."""
+    first = stop = ledger.changes_from
+    for change in range(first, ledger.changes_to):
+        value, label, weight = ledger.values[change], ledger.labels[change], ledger.weights[change]
+        at = _first_at_least(ledger, 0, ledger.count, value)
+        if not _add_to_cell(ledger, at, ledger.count, value, label, weight):
+            at = _first_at_least(ledger, first, stop, value)
+            if not _add_to_cell(ledger, at, stop, value, label, weight):
+                _move_cells(ledger, at + 1, at, stop - at)
+                _set_cell(ledger, at, value, label, weight)
+                stop += 1
+    return stop - first
+
+
+@kernel
+def consolidate(tree: Tree, ledger: Ledger) -> None:
+    """Merge the changes in, and drop the empty cells."""
+    values, labels, weights = ledger.values, ledger.labels, ledger.weights
+    n_new, stop = _apply_changes(ledger), ledger.count
+    count = stop + n_new
+    for shift in range(n_new - 1, -1, -1):
+        new = ledger.changes_from + shift
+        place = _first_at_least(ledger, 0, stop, values[new])
+        _move_cells(ledger, place + shift + 1, place, stop - place)
+        _set_cell(ledger, place + shift, values[new], labels[new], weights[new])
+        stop = place
+    if ledger.has_gaps:
+        cells, count = count, 0
+        for at in range(cells):
+            _set_cell(ledger, count, values[at], labels[at], weights[at])
+            count += weights[at] > 0
+    _seal(tree, ledger, count)
+
+
+@inlined
 def _enter(tree: Tree, ledger: Ledger, value: float, label: int, weight: int) -> None:
-    at = _first_at_least(ledger, 0, ledger.count, value)
-    if _add_to_cell(ledger, at, ledger.count, value, label, weight):
-        return
-    at = _first_at_least(ledger, ledger.new_from, ledger.new_to, value)
-    if _add_to_cell(ledger, at, ledger.new_to, value, label, weight):
-        return
-    _move_cells(ledger, at + 1, at, ledger.new_to - at)
-    _set_cell(ledger, at, value, label, weight)
-    ledger.new_to += 1
-    if ledger.new_to - ledger.new_from == ledger.new_from - ledger.count - 1:
+    _set_cell(ledger, ledger.changes_to, value, label, weight)
+    ledger.changes_to += 1
+    if ledger.changes_to - ledger.changes_from == ledger.changes_from - ledger.count - 1:
         consolidate(tree, ledger)
 
 

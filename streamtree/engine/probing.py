@@ -14,7 +14,8 @@ from streamtree.engine.floors import choose_all
 from streamtree.engine.layout import LEAF, NONE, Node, Tree
 from streamtree.engine.nodes import fetch_rows
 from streamtree.engine.primitives import least, most, part, resized
-from streamtree.engine.scoring import load_sample, order_by, score_sample
+from streamtree.engine.sampling import load_sample
+from streamtree.engine.scoring import order_by, score_sample
 from streamtree.engine.sorting import sort_rows
 
 # The least cost, in bits, of a node worth probing.

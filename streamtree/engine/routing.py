@@ -16,6 +16,7 @@ from streamtree.engine.layout import (
     Tree,
 )
 from streamtree.engine.primitives import select
+from streamtree.engine.sorting import reserve_keys
 
 
 @inlined
@@ -112,12 +113,18 @@ def separates(node: Node) -> bool:
 
 @kernel
 def measure(tree: Tree, index: int) -> None:
-    """Take the counts around a node's test afresh from its rows, which are in `work.rows`."""
-    node, rows, values = tree.nodes[index], tree.work.rows, tree.store.values
+    """Take the counts around a node's test afresh from its rows, which are in `work.rows`.
+
+    This leaves the rows' values of the tested feature in `work.keys`.
+    """
+    node, work, values = tree.nodes[index], tree.work, tree.store.values
+    reserve_keys(work, node.size)
+    for at in range(node.size):
+        work.keys[at] = values[work.rows[at], node.feature]
     node.low, node.high = -math.inf, math.inf
     node.n_low = node.n_high = node.n_missing = 0
     for at in range(node.size):
-        note_arrival(node, values[rows[at], node.feature])
+        note_arrival(node, work.keys[at])
     if node.kind == THRESHOLD and separates(node):
         node.value = midpoint(node.low, node.high)
     node.unmeasured = False

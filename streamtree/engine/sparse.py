@@ -13,6 +13,7 @@ from streamtree.engine.layout import GINI, LEAF, NONE, Store, Tree
 from streamtree.engine.memory import Span, i32
 from streamtree.engine.nodes import AHEAD, differs
 from streamtree.engine.primitives import least, most, prefetch, resized
+from streamtree.engine.sampling import reserve_cells
 from streamtree.engine.sorting import sort_column
 from streamtree.engine.sweeps import score_entries
 
@@ -147,9 +148,7 @@ def score_listed(tree: Tree, features: Span[i32]) -> None:
     """Score those of the features that are listed."""
     work = tree.work
     _chain_items(tree)
-    if work.cell_totals.length < work.sample.length:
-        work.cell_totals = resized(work.cell_totals, work.sample.length)
-        work.cell_sums = resized(work.cell_sums, work.sample.length)
+    reserve_cells(work, work.sample.length)
     for at in range(features.length):
         if not tree.store.features[features[at]].is_listed:
             continue

@@ -244,6 +244,12 @@ def _pick(tree: Tree, feature: Feature, test: Test, right: Span[f64], left: Span
             measure_band(work, test, right, best)
 
 
+@inlined
+def is_wanted(work: Workspace, number: int) -> bool:
+    """Return whether a feature's best test, whose cost is known, must be identified."""
+    return work.tests[number].cost <= work.pick_below + work.tie or number == work.own_feature
+
+
 @kernel
 def score_entries(tree: Tree, number: int, has_missing: bool) -> None:
     """Set the cost of feature `number` in `work.tests`, and its test too if that is wanted."""
@@ -268,7 +274,7 @@ def score_entries(tree: Tree, number: int, has_missing: bool) -> None:
         else:
             lowest = least(_sweep_squares(tree, side_costs, side == 1, feature.nominal), lowest)
     test.kind, test.cost = LEAF, lowest
-    if lowest <= work.pick_below + work.tie or number == work.own_feature:
+    if is_wanted(work, number):
         left = part(costs, count + 1, costs.length - count - 1)
         _pick(tree, feature, test, costs, left)
         if test.kind != LEAF and not tree.store.multiway:

@@ -47,10 +47,10 @@ def _is_missing(value: Any) -> bool:
         return False
 
 
-def _has_label(labels: Column) -> NDArray[Any]:
-    if labels.distinct is None:
-        return ~np.isnan(labels.items)
-    return np.array([not _is_missing(label) for label in labels.distinct] + [False])[labels.items]
+def _has_value(column: Column) -> NDArray[Any]:
+    if column.distinct is None:
+        return ~np.isnan(column.items)
+    return np.array([not _is_missing(value) for value in column.distinct] + [False])[column.items]
 
 
 def _in_order_of_use(codes: NDArray[Any], count: int) -> list[int]:
@@ -76,13 +76,11 @@ def _check_column(vocabulary: Vocabulary, name: Name, column: Column) -> tuple[b
 
 
 def _add_features(vocabulary: Vocabulary, chunk: _Chunk, checked: dict[Name, Any]) -> None:
-    arrivals = []
+    arrivals, learned = [], chunk.weights > 0
     for name, (nominal, distinct) in checked.items():
         if name not in vocabulary.numbers:
             column = chunk.columns[name]
-            rows = _has_label(Column(column.items, column.distinct and distinct)) & (
-                chunk.weights > 0
-            )
+            rows = _has_value(Column(column.items, column.distinct and distinct)) & learned
             if rows.any():
                 arrivals.append((int(rows.argmax()), sort_key(name), name, nominal))
     vocabulary.check_room(len(arrivals), 0)
@@ -225,7 +223,7 @@ def _read_frame(learner: Learner, X: Any, y: Any) -> tuple[dict[Name, Column], C
 
 
 def _weights(learner: Learner, labels: Column, w: Any, strict: bool) -> NDArray[Any]:
-    has_label = _has_label(labels)
+    has_label = _has_value(labels)
     if strict and not has_label.all():
         raise RecordError(f"row {has_label.argmin()} has no label; nothing was learned")
     weights = np.asarray(w)

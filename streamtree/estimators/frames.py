@@ -62,14 +62,17 @@ def _polars_column(series: Any, as_numbers: bool) -> Column:
         return Column((series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy())
     if len(series) < _SMALL_COLUMN or dtype.is_object() or dtype.is_nested() or dtype == pl.Null:
         return _factorise(series.to_list())
-    distinct = series.unique().drop_nulls()
     if dtype in (pl.String, pl.Categorical, pl.Enum):
-        codes = series.cast(pl.String).cast(pl.Enum(distinct.cast(pl.String))).to_physical()
+        # With categories of its own, one pass numbers the values from 0. They live while it does.
+        categories = pl.Categories.random()
+        series = series.cast(pl.String).cast(pl.Categorical(categories))
+        codes, distinct = series.to_physical(), categories.to_series()
     else:
-        codes = series.replace_strict(
-            distinct, pl.int_range(len(distinct), eager=True), default=None
-        )
-    return Column(codes.cast(pl.Int64).fill_null(-1).to_numpy(), distinct.to_list())
+        distinct = series.unique().drop_nulls()
+        numbers = pl.int_range(len(distinct), eager=True)
+        codes = series.replace_strict(distinct, numbers, default=None)
+    items = np.fmax(codes.to_numpy(), -1) if codes.null_count() else codes.to_numpy()
+    return Column(items.astype(np.intp), distinct.to_list())
 
 
 def read_column(series: Any, *, as_numbers: bool) -> Column:

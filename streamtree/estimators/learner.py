@@ -192,7 +192,8 @@ class Learner:
             self._warn_of_budget()
         if store.end - tree.held >= tree.held // 16:
             self.tidy()
-        needed = store.end + count + store.end // 8 + 16
+        # A small store doubles, since making room takes as long as learning 30 records.
+        needed = store.end + count + max(store.end // 8, min(store.end, 1024)) + 16
         if needed > store.weights.length:
             self.engine.resize_rows(needed)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import numbers
 import re
@@ -20,6 +21,7 @@ from streamtree.outcome import Label
 Name = str | int
 Value = str | int | float | bool
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_ALWAYS_PLAIN = (str, int, bool)
 _TYPE_RANKS = {bool: 0, int: 1, float: 1, str: 2}
 
 
@@ -35,8 +37,12 @@ def ranks(values: list[Any]) -> list[int]:
 
 def plain(value: Any) -> Value | None:
     """Return a value as a built-in type, or None if it is missing. Raise TypeError otherwise."""
+    if type(value) in _ALWAYS_PLAIN:
+        return value
+    if type(value) is float:
+        return value if value == value else None
     if isinstance(value, str):
-        return str.__str__(value) if type(value) is str else str.__getitem__(value, slice(None))
+        return str.__getitem__(value, slice(None))
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, numbers.Integral):
@@ -140,6 +146,7 @@ class Vocabulary:
     def __init__(self, engine: Engine, declared_nominal: Iterable[Name]) -> None:
         self._engine, self._declared = engine, frozenset(declared_nominal)
         self.names: list[Name] = []
+        self._name_keys: list[tuple[int, Any]] = []  # in order
         self.numbers: dict[Name, int] = {}
         self.categories: dict[Name, Categories] = {}
         self.classes: list[Label] = []
@@ -191,8 +198,11 @@ class Vocabulary:
             name = name if type(name) is str and name in self.numbers else self.check_name(name)
             if (checked := self.check_value(name, value)) is not None:
                 record[name] = checked
-        self.check_room(len(record.keys() - self.numbers.keys()), 0)
+        self.check_room(len(self._new_names(record)), 0)
         return record
+
+    def _new_names(self, record: dict[Name, Value]) -> list[Name]:
+        return [name for name in record if name not in self.numbers]
 
     def check_room(self, new_features: int, new_classes: int) -> None:
         if len(self.names) + new_features > MAX_FEATURES:
@@ -245,12 +255,22 @@ class Vocabulary:
             engine.feature(number).name = id(name)
             self.names.append(name)
             self.numbers[name] = number
-        engine.store.features.view()["rank"][: len(self.names)] = ranks(self.names)
+        self._rank_names(len(self.names) - len(features))
         engine.store.n_features, engine.model.answered = len(self.names), False
+
+    def _rank_names(self, n_ranked: int) -> None:
+        """Rank the names after the first `n_ranked`. Sparse records bring them a few at a time."""
+        name_ranks = self._engine.store.features.view()["rank"]
+        for number in range(n_ranked, len(self.names)):
+            key = sort_key(self.names[number])
+            name_ranks[number] = rank = bisect.bisect(self._name_keys, key)
+            self._name_keys.insert(rank, key)
+            if rank < number:
+                name_ranks[:number] += name_ranks[:number] >= rank
 
     def add_record(self, record: dict[Name, Value]) -> None:
         """Add what is new in a checked record. Names go in order, whatever the dict's order."""
-        if new_names := sorted(record.keys() - self.numbers.keys(), key=sort_key):
+        if new_names := sorted(self._new_names(record), key=sort_key):
             self.add_features([(name, self.is_nominal(name, record[name])) for name in new_names])
         for name in record.keys() & self.categories.keys():
             if record[name] not in self.categories[name].codes:

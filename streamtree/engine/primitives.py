@@ -12,6 +12,8 @@ from numba.core import cgutils
 from streamtree.engine.lowering import BYTES, CHECKS_BOUNDS, INT, intrinsic, item_offset
 from streamtree.engine.memory import storage_of
 
+CACHE_LINE = 64
+
 
 def _slice(context: Any, builder: Any, kind: Any, span: Any, first: Any, count: Any) -> Any:
     """Return the address of the first of some items."""
@@ -31,6 +33,20 @@ def part(typing_context: Any, span: Any, start: Any, length: Any) -> Any:
         return builder.insert_value(moved, args[2], 1)
 
     return span(span, types.int64, types.int64), generate
+
+
+@intrinsic
+def aligned(typing_context: Any, span: Any) -> Any:
+    """Return a span from its first whole cache line on. Lanes that straddle two lines are slow."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        address = builder.ptrtoint(builder.extract_value(args[0], 0), INT)
+        skipped = builder.and_(builder.neg(address), INT(CACHE_LINE - 1))
+        first = builder.udiv(skipped, INT(ctypes.sizeof(storage_of(span.item))))
+        moved = builder.insert_value(args[0], item_offset(builder, span, args[0], first), 0)
+        return builder.insert_value(moved, builder.sub(builder.extract_value(moved, 1), first), 1)
+
+    return span(span), generate
 
 
 def call_c(builder: Any, name: str, result: Any, *args: Any) -> Any:

@@ -8,7 +8,7 @@ from streamtree.engine.lanes import KEY_LANES
 from streamtree.engine.layout import GINI, NONE, SQUARED_ERROR, Tree, Workspace
 from streamtree.engine.memory import Span, f64, i32
 from streamtree.engine.nodes import AHEAD
-from streamtree.engine.primitives import least, most, part, prefetch, resized
+from streamtree.engine.primitives import CACHE_LINE, least, most, part, prefetch, resized
 from streamtree.engine.sorting import BLOCK, NETWORK_LIMIT
 
 # A nominal feature is tallied in a table of values by classes if that has at most this many cells
@@ -36,7 +36,7 @@ def reserve_sample(tree: Tree, size: int) -> None:
     work.ordered = resized(work.ordered, entries)
     small = least(size, NETWORK_LIMIT)
     work.columns = resized(work.columns, most(size, KEY_LANES * small))
-    work.lane_keys = resized(work.lane_keys, KEY_LANES * (small + BLOCK))
+    work.lane_keys = resized(work.lane_keys, KEY_LANES * (small + BLOCK) + CACHE_LINE)
     work.size_terms = resized(work.size_terms, small)
     work.class_terms = resized(work.class_terms, 2 * small)
     work.cell_labels = resized(work.cell_labels, entries)

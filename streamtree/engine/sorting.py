@@ -13,6 +13,7 @@ from streamtree.engine.lanes import KEY_LANES, LAST_KEY, load, ordered, sort_key
 from streamtree.engine.layout import Workspace
 from streamtree.engine.memory import Span, f64, i32
 from streamtree.engine.primitives import (
+    aligned,
     bits_of,
     float_of,
     leading_zeros,
@@ -108,7 +109,7 @@ def _origin(values: Span[f64], at: int, step: int, stop: int) -> float:
 @kernel
 def sort_lanes(work: Workspace) -> None:
     """Sort the eight features in `work.columns` at once, with no branch that depends on them."""
-    columns, keys, origins, count = work.columns, work.lane_keys, work.origins, work.size
+    columns, keys, origins, count = work.columns, aligned(work.lane_keys), work.origins, work.size
     for lane in range(KEY_LANES):
         origins[lane] = _origin(columns, lane, KEY_LANES, count * KEY_LANES)
     low, high, mask = load(origins, 0), load(origins, 1), place_mask(count)
@@ -202,7 +203,7 @@ def _read_order(
 @kernel
 def read_lane(work: Workspace, lane: int) -> int:
     length = work.size * KEY_LANES - lane
-    keys, columns = part(work.lane_keys, lane, length), part(work.columns, lane, length)
+    keys, columns = part(aligned(work.lane_keys), lane, length), part(work.columns, lane, length)
     return _read_order(work, keys, columns, KEY_LANES, work.size, place_mask(work.size))
 
 

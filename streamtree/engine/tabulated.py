@@ -12,6 +12,7 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.layout import SQUARED_ERROR, Tree, Workspace
 from streamtree.engine.memory import Span, f64
 from streamtree.engine.primitives import least, most, select
+from streamtree.engine.sorting import bit_length
 
 
 @kernel
@@ -23,30 +24,34 @@ def tabulate_steps(tree: Tree) -> None:
         return
     for label in range(work.n_classes):
         total = work.totals[label]
-        for moved in range(total + 1):
-            work.class_terms[start + moved] = table[moved] + table[total - moved]
-        work.class_starts[label], start = start, start + total + 1
+        for moved in range(total):
+            before, after = (
+                table[moved] + table[total - moved],
+                table[moved + 1] + table[total - moved - 1],
+            )
+            work.class_terms[start + moved] = after - before
+        work.class_starts[label], start = start, start + total
     for moved in range(size):
         both_sides = table[moved + 1] + table[size - moved - 1]
-        work.size_terms[moved] = both_sides + work.penalty * (table[size] - both_sides)
+        work.size_terms[moved] = work.cost - (1 - work.penalty) * (table[size] - both_sides)
 
 
 @inlined
-def _sweep_classes(work: Workspace, costs: Span[f64], two_classes: bool) -> float:
+def _sweep_classes(work: Workspace, costs: Span[f64], packs: bool) -> float:
+    """With few classes, all their cursors fit one register, and no step waits for memory."""
     entries, cursors, class_terms = work.entries, work.left_totals, work.class_terms
-    terms, ones = 0.0, 0
+    terms, packed, bits = 0.0, 0, bit_length(work.size)
     for label in range(work.n_classes):
         cursors[label] = work.class_starts[label]
-        terms += class_terms[cursors[label]]
-    second_class = cursors[work.n_classes - 1]
+        packed |= cursors[label] << (label * bits) if packs else 0
     lowest = costs[entries.count] = work.cost
     for at in range(entries.count):
         label = entries.labels[entries.order[at]]
-        if two_classes:  # one count in a register says it all
-            ones += label
-            terms = class_terms[at + 1 - ones] + class_terms[second_class + ones]
+        if packs:
+            terms += class_terms[packed >> (label * bits) & ((1 << bits) - 1)]
+            packed += 1 << (label * bits)
         else:
-            terms += class_terms[cursors[label] + 1] - class_terms[cursors[label]]
+            terms += class_terms[cursors[label]]
             cursors[label] += 1
         last_of_value = entries.values[at] != entries.values[at + 1]
         cost = select(last_of_value, work.size_terms[at] - terms, math.inf)
@@ -72,6 +77,6 @@ def _sweep_targets(work: Workspace, costs: Span[f64]) -> float:
 def sweep_tabulated(tree: Tree, costs: Span[f64]) -> float:
     if tree.store.criterion == SQUARED_ERROR:
         return _sweep_targets(tree.work, costs)
-    if tree.work.n_classes == 2:
+    if tree.work.n_classes * bit_length(tree.work.size) < 64:
         return _sweep_classes(tree.work, costs, True)
     return _sweep_classes(tree.work, costs, False)

@@ -111,7 +111,7 @@ def criteria(arguments):
     ]
 
     def cells(criterion):
-        for tolerance in (0.06, 0):
+        for tolerance in (0.08, 0):
             for data in sets:
                 model = ITIClassifier(criterion=criterion, tolerance=tolerance)
                 yield one_by_one(model, data, arguments.seconds).describe(data)

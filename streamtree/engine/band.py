@@ -13,33 +13,39 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import tie_margin, xlogx
 from streamtree.engine.layout import Band, Test, Tree, Workspace
 from streamtree.engine.memory import Span, f64
-from streamtree.engine.primitives import clear, least, most, select
+from streamtree.engine.primitives import clear, least, most
 
 # A band reaches over one in this many of a node's values on each side, and at least two. A wider
 # one takes more records, and a narrower one leaves closer rivals to the floor.
 ONE_IN = 64
 
 
+@inlined
+def _lowest(costs: Span[f64], start: int, stop: int) -> float:
+    lowest = math.inf
+    for at in range(start, stop):
+        lowest = least(costs[at], lowest)
+    return lowest
+
+
 @kernel
-def measure_band(work: Workspace, test: Test, costs: Span[f64], best: int) -> None:
-    """Give the test at entry `best` a band, and take the thresholds in it out of `runner_up`."""
+def measure_band(work: Workspace, test: Test, costs: Span[f64], best: int) -> bool:
+    """Give the test at entry `best` a band, if one helps, and leave that out of `runner_up`."""
     entries, band = work.entries, test.band
     reach = entries.count // ONE_IN
     first, last = most(best - reach, 0), least(best + reach, entries.count - 1)
-    near, left, right = math.inf, 0, 0
+    near = least(_lowest(costs, first, best), _lowest(costs, best + 1, last))
+    if reach < 2 or near - costs[best] <= 8 * work.tie:
+        return False
+    left, right = 0, 0
     for at in range(first, last):
-        near = least(select(at == best, math.inf, costs[at]), near)
         left += entries.weights[entries.order[at + 1]] * (at < best)
         right += entries.weights[entries.order[at]] * (at > best)
-    if reach < 2 or near - costs[best] <= 8 * work.tie:
-        return
     band.weight, band.lead = most(most(left, right), 1), near - costs[best]
     band.low, band.high = entries.values[first], entries.values[last]
-    test.runner_up = work.cost
-    for at in range(entries.count - 1):
-        test.runner_up = least(
-            select((first <= at) & (at < last), math.inf, costs[at]), test.runner_up
-        )
+    far = least(_lowest(costs, 0, first), _lowest(costs, last, costs.length))
+    test.runner_up = least(far, work.cost)
+    return True
 
 
 @inlined

@@ -8,7 +8,7 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import SQUARES_PER_BIT, required_gain, slack, surprise
 from streamtree.engine.floors import score_chunks
 from streamtree.engine.layout import CHI_SQUARE, LEAF, NONE, WEIGHTED_GAIN, Test, Tree
-from streamtree.engine.ledgers import deserves_ledgers, find_ledger
+from streamtree.engine.ledgers import find_ledger, ledger_bar
 from streamtree.engine.nodes import fetch_rows
 from streamtree.engine.primitives import least, most, part
 from streamtree.engine.sampling import load_sample
@@ -19,7 +19,7 @@ from streamtree.engine.sorting import NETWORK_LIMIT
 KEEP = -2
 # The share of the slack by which a rival must win. Less makes near ties flap; more leaves so little
 # slack that the node is soon reviewed again.
-SWITCH_SHARE = 0.4
+SWITCH_SHARE = 0.25
 
 
 @inlined
@@ -45,8 +45,8 @@ def _ranking_cost(tree: Tree, index: int, test: Test) -> float:
 
 
 @kernel
-def _solve(tree: Tree, index: int, start: int, count: int) -> None:
-    """Score some chosen features on all the node's rows."""
+def _solve(tree: Tree, index: int, start: int, count: int, keep_below: float) -> None:
+    """Score some chosen features on all the rows. Keep ledgers of those that cost little enough."""
     work, node = tree.work, tree.nodes[index]
     features, n_kept = part(work.chosen, start, count), 0
     for at in range(count if node.ledger else 0):
@@ -57,8 +57,7 @@ def _solve(tree: Tree, index: int, start: int, count: int) -> None:
         score_ledgers(tree, index, part(features, 0, n_kept))
     if n_kept < count:
         load_sample(tree, index, fetch_rows(tree, index), 1)
-        if node.kind != LEAF and deserves_ledgers(tree, node):
-            work.ledger_owner = index
+        work.ledger_owner, work.keep_below = index, keep_below
         score_sample(tree, part(features, n_kept, count - n_kept))
     for at in range(start, start + count):
         test = work.tests[work.chosen[at]]
@@ -75,7 +74,7 @@ def _solve_large(tree: Tree, index: int, count: int, bar: float, defended: bool)
     for at in range(count):
         floor = most(tree.floors[index, chosen[at]], work.tests[chosen[at]].floor)
         tree.floors[index, chosen[at]] = -math.inf if chosen[at] == own_feature else floor
-    margin = slack(store, node) / 2
+    margin = slack(store, node) / 2 - 2 * work.tie
     for done in range(count):
         for at in range(done + 1, count):
             if tree.floors[index, chosen[at]] < tree.floors[index, chosen[done]] - work.tie:
@@ -88,7 +87,7 @@ def _solve_large(tree: Tree, index: int, count: int, bar: float, defended: bool)
             enough = least(bar, work.pick_below + (0.0 if found else margin)) - margin
         if tree.floors[index, chosen[done]] >= enough and (done or defended):
             return
-        _solve(tree, index, done, 1)
+        _solve(tree, index, done, 1, -math.inf)
 
 
 @kernel
@@ -138,9 +137,11 @@ def contest(tree: Tree, index: int, bar: float, holder: int, forced: int) -> int
     work.own_feature = holder if exact and defended else forced
     if count:
         node.covers_from = 0
-        if node.size > NETWORK_LIMIT and not exact:
+        # Exact inner nodes have ledgers, and multiway tests are not all ranked by cost.
+        may_chunk = not exact or (node.kind == LEAF and not store.multiway)
+        if node.size > NETWORK_LIMIT and may_chunk:
             _solve_large(tree, index, count, bar, defended)
         else:
-            _solve(tree, index, 0, count)
+            _solve(tree, index, 0, count, ledger_bar(tree, node, bar) if defended else -math.inf)
     winner = _winner(tree, index, bar if exact else cut, holder if exact else NONE)
     return KEEP if winner == NONE and defended else winner

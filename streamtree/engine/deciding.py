@@ -33,7 +33,7 @@ from streamtree.engine.probing import probe, probe_is_due
 # the least that is worth spending.
 FIRST_RESERVE, LEAST_RESERVE = 0.6, 0.15
 # Raised floors are enough if at most this share of the slack is used; the rest buys time.
-PASSING_SHARE = 0.7
+PASSING_SHARE = 0.55
 # A leaf that its bound lets wait still looks for a test when it has grown by this share.
 PATIENCE = 0.4
 

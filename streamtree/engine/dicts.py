@@ -57,7 +57,7 @@ def _next_item(typing_context: Any, mapping: Any, position: Any) -> Any:
 
 @intrinsic
 def _item(typing_context: Any, mapping: Any, key: Any) -> Any:
-    """Return the address of a dict's value, or 0. The key is of a plain type, so this cannot raise."""
+    """Return the address of a dict's value, or 0. A key of a plain type cannot raise."""
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         objects = [builder.inttoptr(address, BYTES) for address in args]

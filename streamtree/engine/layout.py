@@ -109,6 +109,7 @@ class Lists(Struct):
     n_rows: i64  # that are listed
     n_features: i64  # that have been seen
     next_census: i64  # the number of rows at which features are chosen again
+    usual: Span[f64]  # by feature
     starts: Span[i64]  # [row] -> its first item
     features: Span[i32]  # by item
     values: Span[f64]
@@ -126,9 +127,8 @@ class Item(Struct):
 @struct
 class Feature(Struct):
     nominal: flag
-    is_listed: flag  # its values other than `usual` are in `Lists`
+    is_listed: flag  # its unusual values are in `Lists`
     rank: i32  # of its name among all names; breaks ties
-    usual: f64
     name: i64  # address of the Python name, to recognise it without hashing
     codes: i64  # address of the Python dict from nominal value to code
     n_codes: i64  # nominal values are the codes below this
@@ -187,12 +187,14 @@ class Workspace(Struct):
     weight: i64
     n_classes: i64
     cost: f64  # with no split
+    is_plain: flag  # cost is entropy with no penalty, and `xlogx` has every count
     base: f64  # what a sum-of-squares cost is subtracted from
     penalty: f64  # per bit of split information
     tie: f64  # costs this close are equal
     pick_below: f64  # a feature's best test is identified only if it costs no more than this
     own_feature: i64  # or if it is on this feature
-    ledger_owner: i64  # the node that gets a ledger of each feature scored, or NONE
+    keep_below: f64  # a feature that costs less than this gets a ledger
+    ledger_owner: i64  # at this node
     local_class: Span[i32]  # [class] -> class in the sample
     classes: Span[i32]  # the reverse
     totals: Span[i64]  # weight by class

@@ -15,9 +15,11 @@ from streamtree.engine.layout import NONE, SQUARED_ERROR, Ledger, Node, Tree
 from streamtree.engine.primitives import clear, most, move, resized, select
 
 # Records in a node from which keeping a ledger costs less than sorting at each review.
-LEAST_SIZE = 128
+LEAST_SIZE = 256
+# A rival is near if it trails by this many times the root of the node's cost, as chance can.
+NEAR = 2.0
 # A ledger is closed if it goes unread while one in this many of the node's records change.
-IDLE_ONE_IN = 8
+IDLE_ONE_IN = 4
 # A tree's ledgers have at most as many cells as it has values, or this many if that is more.
 FREE_CELLS = 2**20
 
@@ -32,11 +34,13 @@ def find_ledger(tree: Tree, node: Node, feature: int) -> int:
 
 
 @inlined
-def deserves_ledgers(tree: Tree, node: Node) -> bool:
+def ledger_bar(tree: Tree, node: Node, cost: float) -> float:
+    """Return the most that a feature may cost to get a ledger, if the node's test costs `cost`."""
     store = tree.store
     has_room = tree.ledger_cells + node.size < most(FREE_CELLS, tree.held * tree.n_features)
     is_counted = store.criterion != SQUARED_ERROR  # running sums of targets would lose digits
-    return store.tolerance == 0 and node.size >= LEAST_SIZE and is_counted and has_room
+    deserves = store.tolerance == 0 and node.size >= LEAST_SIZE and is_counted and has_room
+    return cost + NEAR * math.sqrt(node.cost) if deserves else -math.inf
 
 
 @kernel

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import class_factor, xlogx
 from streamtree.engine.lanes import KEY_LANES
-from streamtree.engine.layout import GINI, NONE, SQUARED_ERROR, Tree, Workspace
+from streamtree.engine.layout import GINI, SQUARED_ERROR, Tree, Workspace
 from streamtree.engine.memory import Span, f64, i32
 from streamtree.engine.nodes import AHEAD
 from streamtree.engine.primitives import CACHE_LINE, least, most, part, prefetch, resized
@@ -53,7 +55,8 @@ def reserve_cells(work: Workspace, count: int) -> None:
 def price_sample(tree: Tree, index: int) -> None:
     """Set the sample's cost with no split, and what the sweeps need for a sum of squares."""
     store, work, node = tree.store, tree.work, tree.nodes[index]
-    work.ledger_owner, work.has_steps = NONE, False
+    work.keep_below, work.has_steps = -math.inf, False
+    work.is_plain = store.criterion < GINI and not work.penalty and work.weight < store.xlogx.length
     if store.criterion < GINI:
         work.cost = xlogx(store.xlogx, work.weight)
         for label in range(work.n_classes):

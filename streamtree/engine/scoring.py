@@ -7,11 +7,11 @@ from streamtree.engine.lanes import KEY_LANES
 from streamtree.engine.layout import GINI, LEAF, SQUARED_ERROR, Tree
 from streamtree.engine.ledgers import IDLE_ONE_IN, consolidate, find_ledger
 from streamtree.engine.memory import Span, i32
+from streamtree.engine.picking import score_entries
 from streamtree.engine.primitives import least, part, resized
 from streamtree.engine.sampling import most_cells, price_sample, reserve_sample, sampled_record
 from streamtree.engine.sorting import NETWORK_LIMIT, read_lane, sort_column, sort_lanes
 from streamtree.engine.sparse import lists_pay, score_listed
-from streamtree.engine.sweeps import score_entries
 from streamtree.engine.tabulated import tabulate_steps
 from streamtree.engine.tallying import score_tallied
 

@@ -12,10 +12,10 @@ from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.layout import GINI, LEAF, NONE, Store, Tree
 from streamtree.engine.memory import Span, i32
 from streamtree.engine.nodes import AHEAD, differs
-from streamtree.engine.primitives import least, most, prefetch, resized
+from streamtree.engine.picking import is_wanted, score_entries
+from streamtree.engine.primitives import bits_of, least, likely, most, prefetch, resized
 from streamtree.engine.sampling import reserve_cells
 from streamtree.engine.sorting import sort_column
-from streamtree.engine.sweeps import score_entries
 
 # A feature is listed if at most one value in this many is unusual, among the newest rows.
 ONE_IN, CENSUS_ROWS = 8, 256
@@ -37,9 +37,9 @@ def _take_census(store: Store) -> None:
         for row in range(first, store.end):
             unusual += differs(values[row, number], usual)
         is_listed = unusual * ONE_IN <= store.end - first
-        if is_listed and (not feature.is_listed or differs(usual, feature.usual)):
+        if is_listed and (not feature.is_listed or differs(usual, store.lists.usual[number])):
             store.lists.n_rows = 0
-        feature.is_listed, feature.usual = is_listed, usual
+        feature.is_listed, store.lists.usual[number] = is_listed, usual
         count += is_listed
     store.lists.in_use, store.lists.next_census = count >= LEAST_FEATURES, 2 * store.end + 16
 
@@ -48,8 +48,10 @@ def _take_census(store: Store) -> None:
 def update_lists(store: Store) -> None:
     """Bring the lists up to the store's last row."""
     lists = store.lists
+    if lists.usual.length < store.n_features:
+        lists.usual = resized(lists.usual, store.values.width)
     for number in range(lists.n_features, store.n_features):  # earlier rows lack these
-        store.features[number].is_listed, store.features[number].usual = True, math.nan
+        store.features[number].is_listed, lists.usual[number] = True, math.nan
     lists.n_features = store.n_features
     if store.end >= lists.next_census:
         _take_census(store)
@@ -64,8 +66,10 @@ def update_lists(store: Store) -> None:
             lists.values = resized(lists.values, count + count // 4 + store.n_features)
             lists.features = resized(lists.features, lists.values.length)
         for number in range(store.n_features):
-            feature, value = store.features[number], store.values[row, number]
-            if differs(value, feature.usual) & feature.is_listed:
+            value, usual = store.values[row, number], lists.usual[number]
+            if likely(bits_of(value) == bits_of(usual)):
+                continue
+            if store.features[number].is_listed and differs(value, usual):
                 lists.features[count], lists.values[count] = number, value
                 count += 1
         lists.starts[row + 1] = count
@@ -107,7 +111,7 @@ def _chain_items(tree: Tree) -> None:
 @kernel
 def _score_chain(tree: Tree, feature: int) -> None:
     """Score a feature with an entry for each unusual value, and one a class for the usual value."""
-    work, entries, usual = tree.work, tree.work.entries, tree.store.features[feature].usual
+    work, entries, usual = tree.work, tree.work.entries, tree.store.lists.usual[feature]
     values, labels, weights, amounts = (
         work.columns,
         work.cell_labels,
@@ -143,6 +147,29 @@ def _score_chain(tree: Tree, feature: int) -> None:
     score_entries(tree, feature, has_missing)
 
 
+@inlined
+def _two_group_cost(tree: Tree, feature: int) -> float:
+    """Return the lowest cost of a feature with just one unusual value, as words and flags have.
+
+    The one test sets the rows with that value apart. For other features, return minus infinity.
+    """
+    work, table, at = tree.work, tree.store.xlogx, tree.work.chain_starts[feature]
+    value, counts = work.chains[at].value, work.left_totals
+    for label in range(work.n_classes):
+        counts[label] = 0
+    while at != NONE:
+        item = work.chains[at]
+        if differs(item.value, value):
+            return -math.inf
+        counts[work.labels[item.entry]] += work.weights[item.entry]
+        at = item.next
+    moved, terms = 0, 0.0
+    for label in range(work.n_classes):
+        moved += counts[label]
+        terms += table[counts[label]] + table[work.totals[label] - counts[label]]
+    return table[moved] + table[work.weight - moved] - terms
+
+
 @kernel
 def score_listed(tree: Tree, features: Span[i32]) -> None:
     """Score those of the features that are listed."""
@@ -150,9 +177,12 @@ def score_listed(tree: Tree, features: Span[i32]) -> None:
     _chain_items(tree)
     reserve_cells(work, work.sample.length)
     for at in range(features.length):
-        if not tree.store.features[features[at]].is_listed:
+        feature, test = features[at], work.tests[features[at]]
+        if not tree.store.features[feature].is_listed:
             continue
-        if work.chain_starts[features[at]] == NONE and work.ledger_owner == NONE:
-            work.tests[features[at]].kind, work.tests[features[at]].cost = LEAF, work.cost
-        else:
-            _score_chain(tree, features[at])
+        if work.chain_starts[feature] == NONE:
+            test.kind, test.cost = LEAF, work.cost
+            continue
+        test.kind, test.cost = LEAF, _two_group_cost(tree, feature) if work.is_plain else -math.inf
+        if is_wanted(work, feature):
+            _score_chain(tree, feature)

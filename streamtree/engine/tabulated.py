@@ -80,3 +80,26 @@ def sweep_tabulated(tree: Tree, costs: Span[f64]) -> float:
     if tree.work.n_classes * bit_length(tree.work.size) < 64:
         return _sweep_classes(tree.work, costs, True)
     return _sweep_classes(tree.work, costs, False)
+
+
+@inlined
+def _two_class_cost(work: Workspace, table: Span[f64], zeros: int, ones: int) -> float:
+    other_zeros, other_ones = work.totals[0] - zeros, work.totals[1] - ones
+    left = table[zeros + ones] - table[zeros] - table[ones]
+    return left + (table[other_zeros + other_ones] - table[other_zeros] - table[other_ones])
+
+
+@kernel
+def sweep_two_classes(tree: Tree, costs: Span[f64], missing_left: bool) -> float:
+    """Sweep entries of any weight, with both classes' counts in registers."""
+    work, entries, table = tree.work, tree.work.entries, tree.store.xlogx
+    zeros, ones = (work.missing_totals[0], work.missing_totals[1]) if missing_left else (0, 0)
+    lowest = costs[entries.count] = _two_class_cost(work, table, zeros, ones)
+    for at in range(entries.count):
+        weight, label = entries.weights[entries.order[at]], entries.labels[entries.order[at]]
+        zeros, ones = zeros + weight - weight * label, ones + weight * label
+        last_of_value = entries.values[at] != entries.values[at + 1]
+        cost = select(last_of_value, _two_class_cost(work, table, zeros, ones), math.inf)
+        costs[at] = cost
+        lowest = least(lowest, cost)
+    return lowest

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from streamtree.engine.compiling import inlined, kernel
-from streamtree.engine.layout import GINI, LEAF, NONE, Tree
+from streamtree.engine.layout import GINI, LEAF, Tree
 from streamtree.engine.memory import Span, i32, i64
+from streamtree.engine.picking import is_wanted, score_entries
 from streamtree.engine.primitives import least, most, part, resized, select
 from streamtree.engine.sampling import reserve_cells, sampled_record
-from streamtree.engine.sweeps import is_wanted, score_entries
 
 # Cells are found for this many values, and only then counted. In one loop, each count would wait
 # for the address of the last, which takes four times as long.
@@ -104,12 +104,11 @@ def score_tallied(tree: Tree, features: Span[i32]) -> None:
     """Score nominal features. Most need only their lowest cost, which is quicker found alone."""
     store, work = tree.store, tree.work
     _tally(tree, features)
-    is_plain = store.criterion < GINI and not store.multiway and not work.penalty
-    is_plain &= work.weight < store.xlogx.length and work.ledger_owner == NONE
+    is_quick = work.is_plain and not store.multiway
     for at in range(features.length):
         test, n_codes = work.tests[features[at]], store.features[features[at]].n_codes
         test.kind, test.cost = LEAF, -math.inf
-        if is_plain:
+        if is_quick:
             start = work.cell_starts[at] - work.n_classes
             cells, n_missing = part(work.cell_totals, start, (n_codes + 1) * work.n_classes), 0
             for label in range(work.n_classes):

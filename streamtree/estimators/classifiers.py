@@ -73,7 +73,7 @@ class ITIClassifier(TreeClassifier):
         self,
         *,
         criterion: str = "info_gain",
-        tolerance: float = 0.06,
+        tolerance: float = 0.08,
         min_gain: float = 2.0,
         smoothing: bool = True,
         max_depth: int | None = None,

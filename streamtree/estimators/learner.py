@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import io
-import math
-import numbers
 import reprlib
 import threading
 import warnings
 from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 from streamtree.engine.compaction import compact
 from streamtree.engine.handle import Engine, Rules
@@ -36,8 +36,8 @@ _PLAIN_NUMBERS = (float, int)
 
 
 def check_weight(w: Any) -> int:
-    if isinstance(w, numbers.Real) and w <= MAX_WEIGHT and w % 1 == 0 and math.floor(w) > 0:
-        return int(float(w))
+    if isinstance(w, int | float | np.integer | np.floating) and 1 <= w <= MAX_WEIGHT and w % 1 == 0:
+        return int(w)
     raise RecordError(f"a weight is a whole number from 1 to {MAX_WEIGHT:,}, not {reprlib.repr(w)}")
 
 

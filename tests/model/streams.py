@@ -59,3 +59,34 @@ def fed(model, records):
     for x, y, w in records:
         model.learn_one(x, y, w=w)
     return model
+
+
+def sparse_stream(seed, length, regression=False):
+    """Two dense features, and many that are nearly always absent, zero or one word."""
+    generator = random.Random(seed)
+    kinds = [
+        (None, lambda: 1.0),
+        (None, lambda: generator.randrange(-3, 4)),
+        (0, lambda: generator.choice([-1, 1, 2.5])),
+        (0, lambda: generator.choice([1, None])),
+        ("no", lambda: generator.choice(["yes", "maybe", None])),
+        (None, lambda: generator.choice("ab")),
+    ]
+    features = {f"s{at}": generator.choice(kinds) for at in range(16)}
+    n_classes, heaviest, records = generator.choice([2, 3]), generator.choice([1, 3]), []
+    for step in range(length):
+        x = {"dense": generator.randrange(4), "kind": generator.choice("ab")}
+        signal = x["dense"] > 2
+        for at, (name, (usual, unusual)) in enumerate(features.items()):
+            turns_dense = at == 0 and step > length // 2
+            is_late = at == 15 and step < length // 3
+            if not is_late:
+                x[name] = (
+                    unusual() if generator.random() < (0.7 if turns_dense else 0.06) else usual
+                )
+                signal += at % 3 == 0 and x[name] != usual
+        y = generator.randrange(n_classes) if generator.random() < 0.15 else signal % n_classes
+        records.append(
+            (x, y + 0.25 * (step % 3) if regression else y, generator.randint(1, heaviest))
+        )
+    return records

@@ -72,7 +72,7 @@ def test_default_mode_is_within_its_bound(criterion, seeds):
     regression = criterion == "squared_error"
     for seed in seeds(24 if criterion == "info_gain" else 6):
         window, limits = random_limits(seed)
-        tolerance = [0.06, 0.01, 0.2][seed % 3]
+        tolerance = [0.08, 0.01, 0.2][seed % 3]
         settings = {"tolerance": tolerance, "window": window and 2 * window, **limits}
         model = (
             ITIRegressor(**settings)

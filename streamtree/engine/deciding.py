@@ -9,7 +9,6 @@ from streamtree.engine.contest import KEEP, contest
 from streamtree.engine.costs import (
     gain_divisor,
     may_split,
-    one_bit,
     required_gain,
     slack,
     standing,
@@ -17,10 +16,10 @@ from streamtree.engine.costs import (
     tie_margin,
     widest_split,
 )
+from streamtree.engine.expiry import looking_ahead_suffices
 from streamtree.engine.floors import (
     add_new_rows,
     draw_features,
-    look_ahead,
     pay_debt,
     set_limit,
 )
@@ -29,9 +28,6 @@ from streamtree.engine.nodes import fetch_rows, rows_agree
 from streamtree.engine.primitives import least, most
 from streamtree.engine.probing import probe, probe_is_due
 
-# The share of its slack that a node first spends on leaving its oldest rows out of the floors, and
-# the least that is worth spending.
-FIRST_RESERVE, LEAST_RESERVE = 0.6, 0.15
 # Raised floors are enough if at most this share of the slack is used; the rest buys time.
 PASSING_SHARE = 0.55
 # A leaf that its bound lets wait still looks for a test when it has grown by this share.
@@ -58,23 +54,6 @@ def _set_penalty(tree: Tree, index: int, penalty: float) -> None:
 
 
 @kernel
-def _looking_ahead_suffices(tree: Tree, index: int, bar: float) -> bool:
-    """Leave out as many old rows as the slack allows, learning that number as it goes."""
-    store, node = tree.store, tree.nodes[index]
-    allowed = slack(store, node)
-    for _ in range(2):
-        look_ahead(tree, index)
-        set_limit(tree, index)
-        headroom = (node.limit + allowed - bar - tree.work.tie) / allowed
-        # Aim to have a little left over, since the test's cost wavers as records come and go.
-        reserve = node.reserve + headroom - 0.1 - 1.5 * one_bit(store, node) / allowed
-        node.reserve = least(most(reserve, LEAST_RESERVE), 1.0)
-        if headroom >= 0 or reserve < LEAST_RESERVE:
-            break
-    return headroom >= 0
-
-
-@kernel
 def _floors_suffice(tree: Tree, index: int, bar: float, defended: bool) -> bool:
     """Raise the floors without scoring any feature on all rows. Return whether that is enough."""
     store, node = tree.store, tree.nodes[index]
@@ -82,7 +61,7 @@ def _floors_suffice(tree: Tree, index: int, bar: float, defended: bool) -> bool:
     if not defended:
         bar = node.cost - required_gain(store, node)
     if may_wait and node.reserve and store.tolerance:
-        return _looking_ahead_suffices(tree, index, bar)
+        return looking_ahead_suffices(tree, index, bar)
     add_new_rows(tree, index)
     set_limit(tree, index)
     return may_wait and bar + tree.work.tie <= node.limit + PASSING_SHARE * slack(store, node)

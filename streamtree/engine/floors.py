@@ -8,26 +8,19 @@ from __future__ import annotations
 import math
 
 from streamtree.engine.compiling import inlined, kernel
-from streamtree.engine.costs import one_bit, slack, tie_margin
-from streamtree.engine.layout import CHI_SQUARE, GAIN_RATIO, LEAF, NONE, Tree
+from streamtree.engine.costs import tie_margin
+from streamtree.engine.layout import CHI_SQUARE, LEAF, NONE, Tree
 from streamtree.engine.memory import Span, i32
 from streamtree.engine.nodes import collect_rows, differs, fetch_rows, scramble
 from streamtree.engine.primitives import least, most, part
 from streamtree.engine.sampling import load_sample
 from streamtree.engine.scoring import score_sample
-from streamtree.engine.sorting import partition_rows, select_newest, sort_rows
+from streamtree.engine.sorting import sort_rows
 
 # Rows scored at once for a floor. More would sort slower; each chunk costs the floor about 5 bits.
 CHUNK = 1024
 # Some test fits this few rows so well that scoring them alone hardly raises a floor.
 FEW_ROWS = 7
-# The slack, in bits, from which a node can afford the 5 bits or so that a core costs its floors.
-CORE_SLACK = 14.0
-# The share of a node's rows that its core leaves out. Near the root of the share that the floors
-# leave out, scoring the core again and scoring the rest cost about the same.
-CORE_GAP = 0.18
-# Cores are single precision, and must round down.
-_ROUND_DOWN = 1 - 1e-6
 
 
 @inlined
@@ -81,46 +74,6 @@ def add_new_rows(tree: Tree, index: int) -> None:
         for at in range(n_chosen):
             tree.floors[index, work.chosen[at]] += work.tests[work.chosen[at]].floor
         node.covers_to = node.newest + 1
-
-
-@kernel
-def _set_core(tree: Tree, index: int, rows: Span[i32], n_chosen: int) -> None:
-    node, work = tree.nodes[index], tree.work
-    size = int(node.size * (1 - CORE_GAP))
-    node.core_from = select_newest(rows, size, tree.oldest, node.newest + 1)
-    node.core_to = node.newest + 1
-    score_chunks(tree, index, part(rows, 0, size), n_chosen)
-    for at in range(n_chosen):
-        tree.cores[index, work.chosen[at]] = work.tests[work.chosen[at]].floor * _ROUND_DOWN
-
-
-@kernel
-def look_ahead(tree: Tree, index: int) -> None:
-    """Set the floors without the node's oldest rows, so that the window drops those for free.
-
-    A large node keeps the floors of a core of its rows, and scores only those on either side:
-
-        oldest | left out | scored each time |        core        | scored each time | newest
-    """
-    store, node, work = tree.store, tree.nodes[index], tree.work
-    rows, size, allowed = fetch_rows(tree, index), node.size, slack(store, node)
-    kept = size - most(1, least(int(size * node.reserve * allowed / node.cost), size // 2))
-    node.covers_from = select_newest(rows, kept, tree.oldest, node.newest + 1)
-    node.covers_to = node.newest + 1
-    rows, n_chosen = part(rows, 0, kept), choose_all(tree, index)
-    # Under gain ratio and chi-square, a row's cost changes as others come and go.
-    has_core = store.criterion not in (GAIN_RATIO, CHI_SQUARE) and kept > size * (1 - CORE_GAP / 2)
-    has_core &= allowed >= CORE_SLACK * one_bit(store, node)
-    if has_core:
-        if node.core_from < node.covers_from:
-            _set_core(tree, index, rows, n_chosen)
-        in_core = partition_rows(rows, node.core_from, node.core_to)
-        rows = part(rows, in_core, kept - in_core)
-    score_chunks(tree, index, rows, n_chosen)
-    for at in range(n_chosen):
-        feature = work.chosen[at]
-        core = tree.cores[index, feature] if has_core else 0.0
-        tree.floors[index, feature] = core + work.tests[feature].floor
 
 
 @kernel

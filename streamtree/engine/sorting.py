@@ -260,27 +260,31 @@ def sort_rows(work: Workspace, rows: Span[i32]) -> None:
 
 
 @kernel
-def partition_rows(rows: Span[i32], low: int, high: int) -> int:
+def partition_rows(work: Workspace, rows: Span[i32], low: int, high: int) -> int:
     """Move the rows from `low` to just before `high` to the front, and return their number."""
-    count = 0
-    for at in range(rows.length):
+    reserve_keys(work, rows.length)
+    others, count = work.keys, 0
+    for at in range(rows.length):  # swapping in place would make each step wait for the last
         row = rows[at]
-        rows[at], rows[count] = rows[count], row
+        rows[count], others[at - count] = row, float_of(row)
         count += (low <= row) & (row < high)
+    for at in range(count, rows.length):
+        rows[at] = bits_of(others[at - count])
     return count
 
 
 @kernel
-def select_newest(rows: Span[i32], wanted: int, low: int, high: int) -> int:
+def select_newest(work: Workspace, rows: Span[i32], wanted: int, low: int, high: int) -> int:
     """Move the newest rows to the front, and return the row just after all the others.
 
     All rows lie from `low` to just before `high`. This is quickselect, with pivots interpolated.
     """
     start, stop = 0, rows.length
     while start < wanted < stop:
-        share = least(most((wanted - start) / (stop - start), 1 / 16), 15 / 16)
+        # Aim a little toward the middle, so that the smaller part is the one that remains.
+        share = 0.5 + 0.9 * ((wanted - start) / (stop - start) - 0.5)
         pivot = least(high - int(share * (high - low)), high - 1)
-        found = start + partition_rows(part(rows, start, stop - start), pivot, high)
+        found = start + partition_rows(work, part(rows, start, stop - start), pivot, high)
         if found <= wanted:
             start, high = found, pivot
         else:

@@ -6,7 +6,7 @@ from streamtree.engine.band import charge_band, doubt_own_feature
 from streamtree.engine.bound import holds
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.costs import removal_charge, reweighting_charge
-from streamtree.engine.deciding import FIRST_RESERVE
+from streamtree.engine.expiry import FIRST_RESERVE
 from streamtree.engine.growing import gather_rows, settle
 from streamtree.engine.layout import CHI_SQUARE, LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
 from streamtree.engine.ledgers import post_row

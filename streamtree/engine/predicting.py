@@ -12,9 +12,9 @@ import math
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.growing import settle
 from streamtree.engine.lanes import LANES, load, spread, store, total
-from streamtree.engine.layout import LEAF, MULTIWAY, NONE, SQUARED_ERROR, Tree, Workspace
+from streamtree.engine.layout import LEAF, MULTIWAY, NONE, SQUARED_ERROR, THRESHOLD, Tree, Workspace
 from streamtree.engine.memory import Span, f64
-from streamtree.engine.primitives import most, resized
+from streamtree.engine.primitives import likely, most, resized, select
 from streamtree.engine.routing import branch_of, child_at
 
 GROUPS = 3
@@ -55,27 +55,39 @@ def _reach_all(tree: Tree, at: int) -> None:
         )
 
 
+@inlined
+def _next_node(tree: Tree, index: int, record: Span[f64]) -> int:
+    """Return the child that a record goes to, or NONE at a leaf or if no branch fits it."""
+    node = tree.nodes[index]
+    if likely(node.kind == THRESHOLD) and likely(record[node.feature] == record[node.feature]):
+        return select(record[node.feature] > node.value, node.right, node.left)
+    if node.fresh:
+        settle(tree, index)
+        node = tree.nodes[index]
+    if node.kind == LEAF:
+        return NONE
+    value = record[node.feature]
+    fits = value == value or node.n_missing or node.kind == MULTIWAY
+    return child_at(tree, node, branch_of(node, value)) if fits else NONE
+
+
 @kernel
 def _walk(tree: Tree, record: Span[f64]) -> bool:
     """Fill the trail. Return whether the record was blended: no branch fitted, so it took all."""
-    work, at, blended = tree.work, 0, False
+    work, index = tree.work, 0
     work.trail_length = 0
-    _reach(work, 0, NONE, 1.0)
+    while index != NONE:
+        _reach(work, index, work.trail_length - 1, 1.0)
+        index = _next_node(tree, index, record)
+    at = last_single = work.trail_length - 1
     while at < work.trail_length:
-        index = work.trail[at]
-        if tree.nodes[index].fresh:
-            settle(tree, index)
-        node = tree.nodes[index]
-        if node.kind != LEAF:
-            value = record[node.feature]
-            child = child_at(tree, node, branch_of(node, value))
-            if child != NONE and (value == value or node.n_missing or node.kind == MULTIWAY):
-                _reach(work, child, at, work.shares[at])
-            else:
-                blended = True
-                _reach_all(tree, at)
+        child = _next_node(tree, work.trail[at], record)
+        if child != NONE:
+            _reach(work, child, at, work.shares[at])
+        elif tree.nodes[work.trail[at]].kind != LEAF:
+            _reach_all(tree, at)
         at += 1
-    return blended
+    return work.trail_length - 1 > last_single
 
 
 @inlined

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # Below this many rows, a Python dict finds a column's distinct values sooner than polars starts.
-_SMALL_COLUMN = 1000
+_SMALL_COLUMN = 2000
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,14 @@ def _is_from(library: str, value: Any) -> bool:
     return library in sys.modules and type(value).__module__.partition(".")[0] == library
 
 
+def _factorise_text(cells: list[str | None]) -> Column:
+    codes = defaultdict[str | None, int](itertools.count().__next__, {None: -1})
+    return Column(np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)), list(codes)[1:])
+
+
 def _factorise(cells: list[Any]) -> Column:
     if set(map(type, cells)) <= {str, type(None)}:
-        codes = dict.fromkeys(cells, -1)
-        distinct = [cell for cell in codes if cell is not None]
-        codes.update(zip(distinct, range(len(distinct)), strict=True))
-        return Column(np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)), distinct)
+        return _factorise_text(cells)
     # 1, 1.0 and True are equal to a dict, but not to a number feature; a list cannot be a key.
     keys = [(type(cell), cell if cell.__hash__ else id(cell)) for cell in cells]
     firsts = dict(zip(keys, cells, strict=True))
@@ -60,6 +64,8 @@ def _polars_column(series: Any, as_numbers: bool) -> Column:
     dtype = series.dtype
     if as_numbers and dtype.is_numeric():
         return Column((series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy())
+    if len(series) < _SMALL_COLUMN and dtype == pl.String:
+        return _factorise_text(series.to_list())
     if len(series) < _SMALL_COLUMN or dtype.is_object() or dtype.is_nested() or dtype == pl.Null:
         return _factorise(series.to_list())
     if dtype in (pl.String, pl.Categorical, pl.Enum):

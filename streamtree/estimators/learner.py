@@ -36,7 +36,11 @@ _PLAIN_NUMBERS = (float, int)
 
 
 def check_weight(w: Any) -> int:
-    if isinstance(w, int | float | np.integer | np.floating) and 1 <= w <= MAX_WEIGHT and w % 1 == 0:
+    if (
+        isinstance(w, int | float | np.integer | np.floating)
+        and 1 <= w <= MAX_WEIGHT
+        and w % 1 == 0
+    ):
         return int(w)
     raise RecordError(f"a weight is a whole number from 1 to {MAX_WEIGHT:,}, not {reprlib.repr(w)}")
 

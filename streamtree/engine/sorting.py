@@ -100,10 +100,14 @@ def place_mask(count: int) -> int:
 
 @inlined
 def _origin(values: Span[f64], at: int, step: int, stop: int) -> float:
-    """Return the first value present. Short keys hold distances from it, which differ more."""
+    """Return a number from which the values' distances differ in their first digits.
+
+    That is the first value present, unless the values are of different sizes.
+    """
+    last = values[at + (stop - 1 - at) // step * step]
     while math.isnan(values[at]) and at + step < stop:
         at += step
-    return values[at]
+    return select(abs(last - values[at]) > 0.9 * abs(values[at]), 0.0, values[at])
 
 
 @kernel

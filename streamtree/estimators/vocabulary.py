@@ -191,13 +191,15 @@ class Vocabulary:
         """Return a record as a plain dict without its missing values."""
         if not isinstance(x, Mapping) and not hasattr(x, "items"):
             raise RecordError(f"a record is a dict of features, not {type(x).__name__}")
-        record = {}
+        record: dict[Name, Value] = {}
         for name, value in x.items():
-            if known_only and name not in self.numbers:
-                continue
-            name = name if type(name) is str and name in self.numbers else self.check_name(name)
-            if (checked := self.check_value(name, value)) is not None:
-                record[name] = checked
+            is_known = type(name) is str and name in self.numbers
+            if is_known and type(value) is float and value == value and name not in self.categories:
+                record[name] = value
+            elif name in self.numbers or not known_only:
+                name = name if is_known else self.check_name(name)
+                if (checked := self.check_value(name, value)) is not None:
+                    record[name] = checked
         self.check_room(len(self._new_names(record)), 0)
         return record
 

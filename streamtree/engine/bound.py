@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from streamtree.engine.compiling import inlined
 from streamtree.engine.costs import (
     may_split,
@@ -13,7 +15,7 @@ from streamtree.engine.costs import (
     tie_margin,
 )
 from streamtree.engine.layout import LEAF, MULTIWAY, NONE, Node, Store, Tree
-from streamtree.engine.primitives import least
+from streamtree.engine.primitives import least, most
 from streamtree.engine.routing import separates
 
 # Bits. With `min_gain`, this is about what the best of many useless tests gains in a large node.
@@ -30,7 +32,11 @@ def entry_gain(store: Store, node: Node) -> float:
     if store.tolerance == 0 or store.min_gain == 0:
         return required_gain(store, node)
     bit = one_bit(store, node)
-    caution = least(store.tolerance * node.cost / 2, MOST_CAUTION * bit)
+    caution = store.tolerance * node.cost / 2
+    if caution > MOST_CAUTION * bit:
+        # Where records cost under a quarter of a bit, setting one rare record apart gains more.
+        rarity = most(math.log2(node.weight * bit / (4 * node.cost)), 0.0)
+        caution = least(caution, (MOST_CAUTION + rarity) * bit)
     return least(
         store.min_gain * bit + caution, required_gain(store, node) + slack(store, node) / 2
     )

@@ -35,6 +35,18 @@ PATIENCE = 0.4
 
 
 @inlined
+def _is_sliver(tree: Tree, index: int) -> bool:
+    """Return whether a test that sets apart just a record or two could give way to a leaf.
+
+    On an id, each noisy record would otherwise add such a test to a chain that never ends.
+    """
+    store, node = tree.store, tree.nodes[index]
+    if store.tolerance == 0 or store.min_gain == 0 or store.criterion == GAIN_RATIO:
+        return False
+    return least(tree.nodes[node.left].size, tree.nodes[node.right].size) <= 2
+
+
+@inlined
 def _is_defended(tree: Tree, index: int) -> bool:
     """Return whether the node has a test that may stay if no rival beats it."""
     store, node = tree.store, tree.nodes[index]
@@ -43,6 +55,8 @@ def _is_defended(tree: Tree, index: int) -> bool:
     if store.multiway and store.criterion == CHI_SQUARE:
         return False  # p-values of different degrees of freedom have no bound
     gain = node.cost - test_cost(tree, index)
+    if _is_sliver(tree, index) and gain < entry_gain(store, node) - tree.work.tie:
+        return False
     return gain >= required_gain(store, node) - slack(store, node) - tree.work.tie
 
 

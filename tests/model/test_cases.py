@@ -228,3 +228,14 @@ def test_threads_may_predict_while_one_learns():
     reader.join()
     alone = fed(ITIClassifier(window=500), records)
     assert model.snapshot().to_dict() == alone.snapshot().to_dict()
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.01])
+def test_an_id_among_the_features_does_not_grow_a_chain(noise):
+    generator, model = random.Random(0), ITIClassifier()
+    for number in range(20_000):
+        kind = generator.choice("ab")
+        model.learn_one(
+            {"id": f"u{number}", "kind": kind}, (kind == "a") != (generator.random() < noise)
+        )
+    assert model.height < 25

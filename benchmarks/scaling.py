@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from river import tree
+from river.datasets import synth
 
 from benchmarks import harness
 from benchmarks.harness import Data, noisy, print_table
@@ -67,6 +68,12 @@ def shaped_streams(count=100_000):
     sparse = np.where(generator.random(gaps.X.shape) < 0.02, gaps.X.to_numpy(), np.nan)
     sparse[:, :4] = gaps.X.to_numpy()[:, :4]
     yield "500 numbers, 98% missing", Data("", pl.DataFrame(sparse).fill_nan(None), gaps.y)
+    present = generator.random((count // 10, 2000)) < 1 / np.arange(3, 2003)
+    moods = present @ generator.normal(size=2000)
+    words = pl.DataFrame(np.where(present, 1.0, np.nan)).fill_nan(None)
+    yield "2,000 words", Data("", words, pl.Series(moods > np.median(moods)))
+    ids = pl.Series(generator.permutation(count)).cast(pl.String)
+    yield "a unique id", Data("", plain.X.with_columns(id=ids), plain.y)
     cells = (values[:, 0] * 10).astype(int) * 10 + (values[:, 1] * 10).astype(int)
     yield "100 classes", Data("", plain.X, pl.Series(cells))
     shops = generator.zipf(1.2, count) % 10_000
@@ -81,6 +88,8 @@ def shaped_streams(count=100_000):
         "drifting",
         Data("", plain.X, pl.Series(tilt * values[:, 0] + (1 - tilt) * values[:, 1] > 0.5)),
     )
+    for stream in (synth.Waveform(seed=1), synth.LED(1, 0.1, True), synth.RandomTree(1, 1)):
+        yield f"river's {type(stream).__name__}", Data.of_records("", stream.take(count // 2))
 
 
 def shapes(arguments):

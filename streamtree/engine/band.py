@@ -17,7 +17,7 @@ from streamtree.engine.primitives import clear, least, most
 
 # A band reaches over one in this many of a node's values on each side, and at least two. A wider
 # one takes more records, and a narrower one leaves closer rivals to the floor.
-ONE_IN = 64
+ONE_IN = 96
 
 
 @inlined

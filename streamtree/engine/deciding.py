@@ -111,29 +111,10 @@ def _wait_or_probe(tree: Tree, index: int) -> int:
     return probe(tree, index) if probe_is_due(tree, index, 0.0) else NONE
 
 
-@kernel
-def decide(tree: Tree, index: int) -> int:
-    """Return KEEP, NONE for a leaf, or the feature whose test in `work.tests` the node should take.
-
-    Unless the answer is KEEP, `set_limit` must follow.
-    """
+@inlined
+def _choose_test(tree: Tree, index: int, bar: float, cost: float, defended: bool) -> int:
+    """Decide by scoring features on all the node's rows. Its own test costs `cost`, if defended."""
     store, work, node = tree.store, tree.work, tree.nodes[index]
-    work.tie, work.penalty = tie_margin(store, node), 0.0
-    defended = _is_defended(tree, index)
-    cost = test_cost(tree, index) if defended else 0.0
-    if store.criterion == GAIN_RATIO:
-        ratio = (node.cost - cost) / gain_divisor(tree, index) if defended else 0.0
-        _set_penalty(tree, index, most(ratio, 0.0))
-    pay_debt(tree, index)
-    if defended and node.scored and probe_is_due(tree, index, node.cost - cost):
-        found = probe(tree, index)
-        if found != NONE:
-            return found
-    bar = standing(tree, index, cost) if defended else node.cost - entry_gain(store, node)
-    if node.kind != LEAF and not defended:
-        doubt_own_feature(tree, index)
-    if node.scored and may_split(store, node) and _floors_suffice(tree, index, bar, defended):
-        return KEEP
     node.uniform = not defended and may_split(store, node) and _is_uniform(tree, index)
     if node.uniform or not may_split(store, node):
         node.scored = False
@@ -158,3 +139,29 @@ def decide(tree: Tree, index: int) -> int:
         tree.floors[index, winner] = work.tests[winner].runner_up
         copy_band(node.band, work.tests[winner].band)
     return winner
+
+
+@kernel
+def decide(tree: Tree, index: int) -> int:
+    """Return KEEP, NONE for a leaf, or the feature whose test in `work.tests` the node should take.
+
+    Unless the answer is KEEP, `set_limit` must follow.
+    """
+    store, work, node = tree.store, tree.work, tree.nodes[index]
+    work.tie, work.penalty = tie_margin(store, node), 0.0
+    defended = _is_defended(tree, index)
+    cost = test_cost(tree, index) if defended else 0.0
+    if store.criterion == GAIN_RATIO:
+        ratio = (node.cost - cost) / gain_divisor(tree, index) if defended else 0.0
+        _set_penalty(tree, index, most(ratio, 0.0))
+    pay_debt(tree, index)
+    if defended and node.scored and probe_is_due(tree, index, node.cost - cost):
+        found = probe(tree, index)
+        if found != NONE:
+            return found
+    bar = standing(tree, index, cost) if defended else node.cost - entry_gain(store, node)
+    if node.kind != LEAF and not defended:
+        doubt_own_feature(tree, index)
+    if node.scored and may_split(store, node) and _floors_suffice(tree, index, bar, defended):
+        return KEEP
+    return _choose_test(tree, index, bar, cost, defended)

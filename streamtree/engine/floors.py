@@ -19,7 +19,8 @@ from streamtree.engine.sorting import sort_rows
 
 # Rows scored at once for a floor. More would sort slower; each chunk costs the floor about 5 bits.
 CHUNK = 1024
-# Some test fits this few rows so well that scoring them alone hardly raises a floor.
+# Some test fits this few rows so well that scoring them alone hardly raises a floor. Exact mode,
+# whose leads are small, gains even from that.
 FEW_ROWS = 7
 
 
@@ -68,7 +69,7 @@ def add_new_rows(tree: Tree, index: int) -> None:
     """Raise the floors by the rows that came since they were set."""
     node, work = tree.nodes[index], tree.work
     count = collect_rows(tree, index, node.covers_to)
-    if count > FEW_ROWS:
+    if count > (FEW_ROWS if tree.store.tolerance else 1):
         n_chosen = choose_all(tree, index)
         score_chunks(tree, index, part(work.rows, 0, count), n_chosen)
         for at in range(n_chosen):

@@ -205,31 +205,10 @@ def recount_recent(tree: Tree, index: int, size: int) -> None:
         fast, slow = fast * FAST_FADE, slow * SLOW_FADE
 
 
-@kernel
-def collect_rows(tree: Tree, index: int, since: int) -> int:
-    """Put a node's rows from `since` on in `work.rows`, and return their number.
-
-    Both walks are breadth first and free of unpredictable branches, so their loads overlap.
-    Only a leaf's rows come out in order.
-    """
-    work, nodes, links = tree.work, tree.nodes, tree.links
-    if work.rows.length < nodes[index].size + 2:
-        work.rows = resized(work.rows, nodes[index].size * 5 // 4 + 16)
-    _reserve_queue(tree)
-    rows, queue, work.rows_of = work.rows, work.queue, NONE
-    since = most(since, tree.oldest)
-    queue[0], visited, queued, count = index, 0, 1, 0
-    while visited < queued:
-        prefetch(nodes, queue[least(visited + AHEAD, queued - 1)])
-        node = nodes[queue[visited]]
-        wanted = node.newest >= since
-        rows[count] = node.newest
-        count += wanted & (node.kind == LEAF)
-        queue[queued] = node.child
-        queued += wanted & (node.child != NONE)
-        queue[queued] = node.sibling
-        queued += (visited > 0) & (node.sibling != NONE)
-        visited += 1
+@inlined
+def _follow_lists(tree: Tree, count: int, since: int) -> int:
+    """Follow the lists that start with the first `count` of `work.rows`, and add their rows."""
+    rows, links = tree.work.rows, tree.links
     if count == 1:  # one list is a chain of loads, which is best kept in a register
         row = links[rows[0]].older
         while row >= since:
@@ -248,6 +227,34 @@ def collect_rows(tree: Tree, index: int, since: int) -> int:
         count += older >= since
         visited += 1
     return count
+
+
+@kernel
+def collect_rows(tree: Tree, index: int, since: int) -> int:
+    """Put a node's rows from `since` on in `work.rows`, and return their number.
+
+    Both walks are breadth first and free of unpredictable branches, so their loads overlap.
+    Only a leaf's rows come out in order.
+    """
+    work, nodes = tree.work, tree.nodes
+    if work.rows.length < nodes[index].size + 2:
+        work.rows = resized(work.rows, nodes[index].size * 5 // 4 + 16)
+    _reserve_queue(tree)
+    rows, queue, work.rows_of = work.rows, work.queue, NONE
+    since = most(since, tree.oldest)
+    queue[0], visited, queued, count = index, 0, 1, 0
+    while visited < queued:
+        prefetch(nodes, queue[least(visited + AHEAD, queued - 1)])
+        node = nodes[queue[visited]]
+        wanted = node.newest >= since
+        rows[count] = node.newest
+        count += wanted & (node.kind == LEAF)
+        queue[queued] = node.child
+        queued += wanted & (node.child != NONE)
+        queue[queued] = node.sibling
+        queued += (visited > 0) & (node.sibling != NONE)
+        visited += 1
+    return _follow_lists(tree, count, since)
 
 
 @inlined

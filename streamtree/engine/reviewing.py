@@ -36,18 +36,19 @@ from streamtree.engine.updating import insert_row, remove_row
 
 # Rows are re-routed one by one if at most one in this many changes sides, up to a number past
 # which they would touch most of the subtree anyway.
-REROUTE_ONE_IN, REROUTE_MOST = 16, 256
+REROUTE_ONE_IN, REROUTE_MOST = 64, 256
 
 
 @inlined
 def _splits_alike(node: Node, other: Node) -> bool:
-    """Return whether `other`'s test divides the rows of `node` as the node's own test does."""
+    """Return whether `other`'s test divides the rows of `node` as the node's own test does.
+
+    That of `other` is not a threshold.
+    """
     if node.kind != other.kind or node.feature != other.feature:
         return False
     if node.kind != MULTIWAY and node.n_missing and node.missing_side != other.missing_side:
         return False
-    if node.kind == THRESHOLD:
-        return node.low <= other.value < node.high
     return node.kind != EQUALS or node.value == other.value
 
 
@@ -167,7 +168,7 @@ def _change_test(tree: Tree, index: int, feature: int) -> None:
         return
     take_test(node, feature, test)
     # Children rarely share a threshold, and settling them only to find that out is not free.
-    if old_kind != LEAF and (test.kind != THRESHOLD or tree.store.tolerance == 0):
+    if old_kind != LEAF and test.kind != THRESHOLD:
         measure(tree, index)
         if _children_agree(tree, index):
             _transpose(tree, index, old_feature, old_kind, old_value, old_side)

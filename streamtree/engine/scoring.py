@@ -108,11 +108,8 @@ def score_ledgers(tree: Tree, index: int, features: Span[i32]) -> None:
         for cell in range(count if store.criterion >= GINI else 0):
             work.amounts[cell] = ledger.weights[cell]
         entries.count, entries.order, entries.values = count, work.places, ledger.values
-        entries.labels, entries.weights, entries.amounts = (
-            ledger.labels,
-            ledger.weights,
-            work.amounts,
-        )
+        entries.labels, entries.weights = ledger.labels, ledger.weights
+        entries.amounts = work.amounts
         score_entries(tree, features[at], weight < node.weight)
         tree.counters.count_additions += count
     tree.counters.features_scored += features.length

@@ -121,6 +121,23 @@ def _drop_branch(tree: Tree, index: int) -> None:
     free_node(tree, index)
 
 
+@inlined
+def _tidy_path(tree: Tree, index: int, top: int) -> int:
+    """After a removal, go up from a leaf to `top`. Return the lowest node that is left."""
+    lowest = index
+    while True:
+        node = tree.nodes[index]
+        parent = node.parent
+        if node.cost < _CANCELLED * node.peak_cost:
+            recount(tree, index, gather_rows(tree, index))
+        if index == top:
+            return lowest
+        if node.size == 0 and tree.nodes[parent].kind == MULTIWAY:
+            _drop_branch(tree, index)
+            lowest = parent
+        index = parent
+
+
 @kernel
 def remove_row(tree: Tree, top: int, row: int, expires: bool) -> int:
     """Remove a row, and return the lowest node that is left on its path.
@@ -150,17 +167,6 @@ def remove_row(tree: Tree, top: int, row: int, expires: bool) -> int:
         tree.oldest = row + 1
     else:
         unlink_row(tree, node, row)
-    lowest = index
-    while True:
-        node = tree.nodes[index]
-        parent = node.parent
-        if node.cost < _CANCELLED * node.peak_cost:
-            recount(tree, index, gather_rows(tree, index))
-        if index == top:
-            break
-        if node.size == 0 and tree.nodes[parent].kind == MULTIWAY:
-            _drop_branch(tree, index)
-            lowest = parent
-        index = parent
+    lowest = _tidy_path(tree, index, top)
     _check_path(tree, lowest, top)
     return lowest

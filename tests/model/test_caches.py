@@ -88,12 +88,9 @@ def test_a_model_that_lost_its_caches_goes_on_alike(tolerance, seeds):
             reloaded.learn_one(x, y, w=w)
 
 
-def test_exact_work_on_nominal_data_does_not_grow_with_the_records_held():
-    """The second feature keeps drawing level with the first, so the root is reviewed again and again."""
-    model, work = ID5RClassifier(max_depth=1), []
-    for _ in range(4):
-        before = model.stats["count_additions"]
-        for a, b in itertools.islice(itertools.cycle(["xx", "yy", "yx", "xy", "xx"]), 5000):
-            model.learn_one({"a": a, "b": b}, a == b == "x")
-        work.append(model.stats["count_additions"] - before)
-    assert work[-1] <= 1.5 * work[1]
+def test_a_rival_that_keeps_drawing_level_does_not_have_all_records_counted_again():
+    model = ID5RClassifier(max_depth=1)
+    for a, b in ["xx", "yy", "yx", "xy", "xx"] * 4000:
+        model.learn_one({"a": a, "b": b}, a == b == "x")
+    assert model.stats["reviews"] > 1000
+    assert model.stats["count_additions"] < 20 * 20_000

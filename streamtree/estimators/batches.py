@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # Values, or answers, that cross into the engine at once: enough to repay the crossing, few enough
 # to stay in cache and to let Ctrl-C through.
-_CHUNK_CELLS, _CHUNK_ROWS = 2**20, 2**14
+_CHUNK_CELLS, _CHUNK_ROWS = 2**21, 2**14
 
 
 @dataclass

@@ -18,8 +18,8 @@ def probability_frame(learner: Learner, X: Any, outcome: Outcome) -> Any:
     from streamtree.estimators.vocabulary import ranks
 
     order = np.argsort(ranks(outcome.classes)).astype(np.intp)
-    table = np.fmax(outcome.probabilities[:, order], 0.0)
-    return frame_like(X, [outcome.classes[at] for at in order], table)
+    table = outcome.probabilities[:, order]
+    return frame_like(X, [outcome.classes[at] for at in order], np.fmax(table, 0.0, out=table))
 
 
 class Predictor:

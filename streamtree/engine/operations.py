@@ -10,8 +10,9 @@ from collections.abc import Callable
 
 from streamtree.engine.compiling import entry_point, inlined, kernel
 from streamtree.engine.dicts import address_of, read_dict
+from streamtree.engine.frozen import answer_batch, take_record
 from streamtree.engine.growing import settle, settle_all
-from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Batch, Model, Store, Tree
+from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Model, Store, Tree
 from streamtree.engine.memory import Span, f64
 from streamtree.engine.nodes import (
     RECENT_ROWS,
@@ -139,7 +140,7 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
         review_pending(tree, False)
 
 
-@kernel
+@inlined
 def _combine(store: Store, answers: Span[f64], first: int) -> int:
     """Average the trees' answers into the first tree's. Return the likeliest class, or NONE."""
     answer = _row(answers, first)
@@ -227,10 +228,16 @@ def _refill(tree: Tree) -> None:
     update_cost(tree, 0)
 
 
-@inlined
-def _take_record(batch: Batch, at: int, record: Span[f64]) -> None:
-    for column in range(batch.features.length):
-        record[batch.features[column]] = batch.values[column, at]
+@kernel
+def _run_frozen(model: Model, operation: int, number: int) -> None:
+    store, batch, whole = model.store, model.batch, operation == RUN
+    if whole or operation == RUN_TREE:
+        for each in range(number, store.n_trees if whole else number + 1):
+            answer_batch(model.trees[each], batch, each)
+    if whole or operation == COMBINE:
+        for at in range(batch.start, batch.stop):
+            if batch.asked[at]:
+                batch.winners[at] = _combine(store, batch.answers, at * store.n_trees)
 
 
 @kernel
@@ -243,7 +250,7 @@ def _run_batch(model: Model, operation: int, number: int) -> None:
     for at in range(batch.start, batch.stop):
         asked, weight = batch.asked[at], batch.weights[at]
         if operation != COMBINE:
-            _take_record(batch, at, record)
+            take_record(tree, batch, at)
         if weight and (whole or operation == ADMIT):
             _admit(store, record, batch.targets[at], weight)
         if whole or operation == RUN_TREE:
@@ -302,7 +309,10 @@ def _operate(model: Model, operation: int, record: object, target: float, number
     if operation == FORGET:
         return _forget(model, target)
     if operation < SETTLE:
-        _run_batch(model, operation, number)
+        if model.store.frozen:
+            _run_frozen(model, operation, number)
+        else:
+            _run_batch(model, operation, number)
         return DONE
     for at in range(model.store.n_trees):
         if operation == SETTLE:

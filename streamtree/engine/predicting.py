@@ -12,7 +12,16 @@ import math
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.growing import settle
 from streamtree.engine.lanes import LANES, load, spread, store, total
-from streamtree.engine.layout import LEAF, MULTIWAY, NONE, SQUARED_ERROR, THRESHOLD, Tree, Workspace
+from streamtree.engine.layout import (
+    LEAF,
+    MULTIWAY,
+    NONE,
+    SQUARED_ERROR,
+    THRESHOLD,
+    Node,
+    Tree,
+    Workspace,
+)
 from streamtree.engine.memory import Span, f64
 from streamtree.engine.primitives import likely, most, resized, select
 from streamtree.engine.routing import branch_of, child_at
@@ -56,19 +65,21 @@ def _reach_all(tree: Tree, at: int) -> None:
 
 
 @inlined
-def _next_node(tree: Tree, index: int, record: Span[f64]) -> int:
-    """Return the child that a record goes to, or NONE at a leaf or if no branch fits it."""
-    node = tree.nodes[index]
-    if likely(node.kind == THRESHOLD) and likely(record[node.feature] == record[node.feature]):
-        return select(record[node.feature] > node.value, node.right, node.left)
-    if node.fresh:
-        settle(tree, index)
-        node = tree.nodes[index]
-    if node.kind == LEAF:
-        return NONE
-    value = record[node.feature]
+def child_that_fits(tree: Tree, node: Node, value: float) -> int:
+    """Return the child of an inner node that a value goes to, or NONE if no branch fits it."""
+    if likely(node.kind == THRESHOLD) and likely(value == value):
+        return select(value > node.value, node.right, node.left)
     fits = value == value or node.n_missing or node.kind == MULTIWAY
     return child_at(tree, node, branch_of(node, value)) if fits else NONE
+
+
+@inlined
+def _next_node(tree: Tree, index: int, record: Span[f64]) -> int:
+    """Return the child that a record goes to, or NONE."""
+    if tree.nodes[index].fresh:
+        settle(tree, index)
+    node = tree.nodes[index]
+    return NONE if node.kind == LEAF else child_that_fits(tree, node, record[node.feature])
 
 
 @kernel
@@ -150,6 +161,16 @@ def _vote_by_experts(tree: Tree, answer: Span[f64]) -> None:
         answer[label] = total(mixed)
 
 
+@inlined
+def recall(tree: Tree, leaf: int, answer: Span[f64]) -> bool:
+    """Copy the answer that a snapshot has given at a leaf before, and return whether it has."""
+    if tree.store.n_classes == 0 or math.isnan(tree.answers[leaf, 0]):
+        return False
+    for label in range(tree.store.n_classes):
+        answer[label] = tree.answers[leaf, label]
+    return True
+
+
 @kernel
 def forecast(tree: Tree, record: Span[f64], answer: Span[f64]) -> None:
     """Set a tree's probabilities, or its mean. They are zero while it holds nothing."""
@@ -161,9 +182,7 @@ def forecast(tree: Tree, record: Span[f64], answer: Span[f64]) -> None:
         return
     blended = _walk(tree, record)
     leaf, remembers = work.trail[work.trail_length - 1], settings.frozen and not blended
-    if remembers and tree.answers[leaf, 0] == tree.answers[leaf, 0]:
-        for label in range(settings.n_classes):
-            answer[label] = tree.answers[leaf, label]
+    if remembers and recall(tree, leaf, answer):
         return
     if settings.smoothing:
         _vote_by_experts(tree, answer)

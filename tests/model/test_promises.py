@@ -140,6 +140,24 @@ def test_frames_give_the_answers_of_single_records(make, library, seeds):
 
 
 @each_model
+def test_a_snapshot_answers_a_frame_as_its_model_answers_records(make, seeds):
+    for seed in seeds(4):
+        model = make()
+        records = [
+            ({str(name): value for name, value in x.items()}, y, w)
+            for x, y, w in stream_for(model, seed, 1500)
+        ]
+        snapshot = fed(model, records[: 1 + 150 * seed]).snapshot()
+        whole, _ = frame_of("polars", records)
+        for X in (whole, whole[:, 1:], whole[:3]):
+            rows = X.to_dicts()
+            assert snapshot.predict_many(X).to_list() == [model.predict_one(x) for x in rows]
+            if not model.is_regressor:
+                expected = [tuple(model.predict_proba_one(x).values()) for x in rows]
+                assert snapshot.predict_proba_many(X).rows() == expected
+
+
+@each_model
 def test_the_order_of_a_dict_does_not_matter(make):
     records = stream_for(make(), 5)
     backwards = [(dict(reversed(x.items())), y, w) for x, y, w in records]

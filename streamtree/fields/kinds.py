@@ -22,8 +22,12 @@ _MANY_VALUES = 20
 _ID_SAMPLE = 50
 _ID_NAME = re.compile(r"(?i:(?:^|[^a-z])(?:id|uuid|guid))$|[a-z]I[dD]$")
 _PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?$"
-# A time of day with little around it. A MAC address or a sentence does not match.
-_HAS_CLOCK = re.compile(r"(?:.{0,30}[ T])?[0-9]{1,2}(?::[0-9]{2}){2}(?:[ .,].{0,20})?")
+# A time of day with little around it, or a date whose year may be at either end. A MAC address or
+# a sentence does not match.
+_LIKE_TIME = re.compile(
+    r"(?:.{0,30}[ T])?[0-9]{1,2}(?::[0-9]{2}){2}(?:[ .,].{0,20})?"
+    r"|[0-9]{2}-[01][0-9]-[0-9]{2}(?: .{0,20})?"
+)
 _CODE = "^(?:[A-Z]{2}|APAC|EMEA|LATAM)$"
 _WITH_UNIT = r"^[-+]?(\p{Sc})? ?[-+]?[0-9][0-9.,]* ?([%\p{Sc}]|[\p{L}°][\p{L}/²³]{0,4})?$"
 
@@ -110,7 +114,7 @@ def _shared_unit(cells: pl.Series) -> str:
 
 def _unread_time(cells: pl.Series) -> str:
     """Return a remark if the first cells, which were not read as times, look like times."""
-    if not all(map(_HAS_CLOCK.fullmatch, cells.head(3))):
+    if not all(map(_LIKE_TIME.fullmatch, cells.head(3))):
         return ""
     return f"times such as {shown(cells[0])} are in no known style; write them in ISO 8601"
 

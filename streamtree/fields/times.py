@@ -12,7 +12,9 @@ from streamtree.formats.cells import as_text
 from streamtree.formats.decoded import Context, nulls
 
 _D, _Y = "[0-9][0-9]?", "[0-9]{4}"
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*[.]?"
+# What is left of "Sept" and "Mar." is a name that the parser knows.
+_ODD_MONTH = (r"(?i)\b(?:(sep)t\b\.?|([a-z]{3})\.)", "${1}${2}")
 _WEEKDAY = "[A-Za-z]{3}"
 # Each way to write a date: its pattern, and its format. Day and month swap places in {}.
 _DATES = {
@@ -20,6 +22,7 @@ _DATES = {
     f"{_Y}/{_D}/{_D}": "%Y/%m/%d",
     rf"{_Y}\.[0-9][0-9]\.[0-9][0-9]": "%Y.%m.%d",
     rf"{_D}\.{_D}\.{_Y}": "%d.%m.%Y",
+    r"[0-9][0-9]\.[0-9][0-9]\.[0-9][0-9]": "%d.%m.%y",
     f"{_D}/{_MONTH}/{_Y}": "%d/%B/%Y",
     f"{_D} {_MONTH} {_Y}": "%d %B %Y",
     f"{_D}-{_MONTH}-{_Y}": "%d-%B-%Y",
@@ -55,7 +58,10 @@ STYLES = {
     ),
     # A leap year, so that every day has a place in it.
     "no year": (f"^({_MONTH}) +({_D}) ({_EXACT_CLOCK})$", "$2 $1 2000 $3"),
-    "no date": (f"^({_EXACT_CLOCK})$", "1970-01-01 $1"),
+    "no date": (
+        f"^((?:{_EXACT_CLOCK}|{_D}(?::[0-9][0-9]){{1,2}})(?: ?{_HALF})?)$",
+        "1970-01-01 $1",
+    ),
 }
 PARTS = ("time", "hour", "weekday")
 
@@ -94,6 +100,8 @@ def read_times(
             text = found["cell"]
             if "," in (match["fraction"] or ""):
                 text = text.str.replace(r",([0-9])", ".${1}")
+            if "%B" in format:
+                text = text.str.replace(*_ODD_MONTH)
             parsed = text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
             times.scatter(found["row"], parsed.dt.epoch("us"))
     if times.null_count() == cells.null_count():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -17,6 +18,24 @@ MAGIC = b"PAR1"
 _UNNAMED_INDEX = re.compile(r"__index_level_[0-9]+__")
 # Rows times keys of one map in one block, about 400 MB. A map keyed by ids would fill the memory.
 _MAX_MAP_CELLS = 50_000_000
+# What polars gives for a time that does not fit in nanoseconds.
+_CLAMPED_TIME = 2**63 - 1
+# The most that polars holds in a decimal.
+_MAX_DIGITS = 38
+
+
+def type_to_read(name: str, dtype: Any) -> Any:
+    """Return a column's type with its times in microseconds. Polars cannot do so inside a map."""
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: type_to_read(name, field.dtype) for field in dtype.fields})
+    if isinstance(dtype, pl.List):
+        return pl.List(type_to_read(name, dtype.inner))
+    if isinstance(dtype, pl.Decimal) and dtype.precision > _MAX_DIGITS:
+        raise StreamtreeError(
+            f"the decimal {shown(name)} is over the limit of {_MAX_DIGITS} digits"
+        )
+    is_fine = isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
+    return pl.Datetime("us", dtype.time_zone) if is_fine else dtype
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
@@ -53,6 +72,8 @@ def _leaves(name: str, column: pl.Series, depth: int) -> Iterator[tuple[str, pl.
         for index in range(max(lists.list.len().drop_nulls().unique(), default=0)):
             member = lists.list.get(index, null_on_oob=True)
             yield from _leaves(f"{name}.{index}", member, depth + 1)
+    elif column.dtype == pl.Datetime("ns") and column.to_physical().max() == _CLAMPED_TIME:
+        raise StreamtreeError(f"{shown(name)} has an INT96 time outside the years 1677 to 2262")
     else:
         yield name, _scalar(column)
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from streamtree.errors import StreamtreeError
 from streamtree.formats.decoded import MAX_CELLS, Records, nulls
 from streamtree.formats.detect import new_context
 from streamtree.formats.options import ReadOptions
-from streamtree.formats.parquet import MAGIC, flatten
+from streamtree.formats.parquet import MAGIC, flatten, type_to_read
 from streamtree.records import Batch
 from streamtree.sources.paths import fingerprint
 from streamtree.sources.text_file import HEAD_LINES, batch_of
@@ -47,7 +48,14 @@ class ParquetFile:
         # Polars panics at a zone such as +05:30 without this. Only the instants are used.
         os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
         # An absolute path, which polars cannot take for the address of a cloud store.
-        self._scan = pl.scan_parquet(Path(name).resolve(), glob=False, hive_partitioning=False)
+        scan = partial(pl.scan_parquet, Path(name).resolve(), glob=False, hive_partitioning=False)
+        with _explained():
+            # In nanoseconds, which is the default, Spark's INT96 times would end in the year 2262.
+            schema = scan().collect_schema()
+            self._scan = scan(
+                schema={column: type_to_read(column, dtype) for column, dtype in schema.items()},
+                cast_options=pl.ScanCastOptions(datetime_cast="nanosecond-downcast"),
+            )
         probed = self._load(0, _PROBED_ROWS)
         # Each read decodes whole row groups, so blocks are much larger than batches.
         self._block_rows = max(MAX_CELLS // max(probed.width, 1), 1)

@@ -108,6 +108,8 @@ def test_options_override_the_judgement(column):
         "17/MAR/2024:15:04:05 +0000",
         "17 march 2024 15:04:05",
         "17-MAR-24 15:04:05",
+        "17.03.24 15:04:05",
+        "Mar. 17, 2024 15:04:05",
         "Mar 17 2024 3:04:05 pm",
         "SUN, 17 MAR 2024 15:04:05 GMT",
         "Sun Mar 17 15:04:05 UTC 2024",
@@ -129,8 +131,25 @@ def test_a_time_without_a_year_has_no_weekday(column, cells):
     assert (first["x.hour"], second["x.time"] - first["x.time"]) == (15, 3601)
 
 
+def test_september_may_have_four_letters(column):
+    cells = ["17 Sep 2024", "17 Sept 2024", "17 SEPT. 2024", "17 September 2024"]
+    moment = datetime.datetime(2024, 9, 17, tzinfo=datetime.UTC)
+    assert values(read(column(cells)), "x.time") == [moment.timestamp()] * 4
+
+
+def test_a_time_of_day_needs_no_seconds(column):
+    cells = ["9:05", "09:05", "9:05:00", "9:05 am", "21:05", "9:05 PM"]
+    assert values(read(column(cells)), "x.time") == [32_700] * 4 + [75_900] * 2
+
+
+@pytest.mark.parametrize("cells", [["16:10", "16:9", "4:3"], ["1.2.10", "1.10.12", "2.0.11"]])
+def test_ratios_and_versions_are_no_times(column, cells):
+    assert values(read(column(cells)), "x") == cells
+
+
 @pytest.mark.parametrize(
-    ("cell", "remarked"), [("2024-03-17 15:04:05 CST", True), ("00:11:22:33:44:55", False)]
+    ("cell", "remarked"),
+    [("2024-03-17 15:04:05 CST", True), ("17-03-24", True), ("00:11:22:33:44:55", False)],
 )
 def test_a_time_in_an_unknown_style_is_pointed_out(column, cell, remarked):
     fields = Fields("label")

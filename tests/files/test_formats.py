@@ -183,6 +183,42 @@ def test_a_parquet_zone_may_be_any_offset(tmp_path):
     assert values(read(tmp_path / "a"), "at.time") == [60]
 
 
+def write_as_spark_does(columns, path):
+    pq.write_table(
+        pa.table(columns), path, use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    return path
+
+
+@pytest.mark.parametrize("year", [1, 1900, 2024, 9999])
+def test_int96_times_keep_their_year(tmp_path, year):
+    moment = datetime.datetime(year, 12, 31, tzinfo=datetime.UTC)
+    (row,) = read(write_as_spark_does({"at": [moment], "in": [{"ends": [moment]}]}, tmp_path / "a"))
+    assert row.features["at.time"] == row.features["in.ends.0.time"] == moment.timestamp()
+
+
+def test_a_far_int96_time_in_a_map_is_refused(tmp_path):
+    ends = [{"k": datetime.datetime(9999, 12, 31, tzinfo=datetime.UTC)}]
+    columns = {"ends": pa.array(ends, pa.map_(pa.string(), pa.timestamp("us")))}
+    with pytest.raises(StreamtreeError, match=r"'ends\.k' has an INT96 time outside the years"):
+        read(write_as_spark_does(columns, tmp_path / "a"))
+
+
+def test_parquet_nanoseconds_are_read_to_the_microsecond(tmp_path):
+    at = pa.array([1_500_001_999], pa.timestamp("ns", "+05:30"))
+    pq.write_table(
+        pa.table({"at": at, "deep": pa.StructArray.from_arrays([at], ["at"])}), tmp_path / "a"
+    )
+    features = read(tmp_path / "a")[0].features
+    assert features["at.time"] == features["deep.at.time"] == 1.500001
+
+
+def test_a_decimal_too_long_to_read_is_explained(tmp_path):
+    pq.write_table(pa.table({"sum": pa.array([1], pa.decimal256(50, 2))}), tmp_path / "a")
+    with pytest.raises(StreamtreeError, match="the decimal 'sum' is over the limit of 38 digits"):
+        read(tmp_path / "a")
+
+
 def test_a_partitioned_data_set_gets_its_glob_and_a_warning(tmp_path, caplog):
     frame = pd.DataFrame({"year": [2023, 2024], "label": ["a", "b"]})
     frame.to_parquet(tmp_path, partition_cols=["year"])

@@ -115,25 +115,23 @@ def sets(arguments):
 
 
 def exact(arguments):
-    elec2 = Data.read(arguments.data / "classification/elec2.csv.gz")
     nursery = Data.read(arguments.data / "classification/nursery.csv.gz")
     drawn = np.random.default_rng(0).integers(len(nursery.y), size=1_000_000)
     long = Data("nursery", nursery.X[drawn], nursery.y[drawn])
 
-    def rows():
-        yield "elec2", "ITI", harness.one_by_one(ITIClassifier(tolerance=0), elec2).microseconds
-        for count in (100_000, 1_000_000):
-            for name, model in {
-                "ITI": ITIClassifier(tolerance=0),
-                "ID5R": ID5RClassifier(),
-            }.items():
-                yield (
-                    f"{count:,} drawn from nursery",
-                    name,
-                    harness.as_frame(model, long.head(count)),
-                )
+    def row(name, model, data):
+        single = harness.one_by_one(model(tolerance=0), data).microseconds
+        return name, model.__name__, single, harness.as_frame(model(tolerance=0), data)
 
-    print_table(["tolerance=0 on", "model", "µs a record"], rows())
+    def rows():
+        for name in ("elec2", "weather", "adult"):
+            data = Data.read(arguments.data / f"classification/{name}.csv.gz")
+            yield row(name, ITIClassifier, data)
+        for count in (100_000, 1_000_000):
+            for model in (ITIClassifier, ID5RClassifier):
+                yield row(f"{count:,} drawn from nursery", model, long.head(count))
+
+    print_table(["tolerance=0 on", "model", "µs, one by one", "frames"], rows())
 
 
 def interfaces(arguments):

@@ -20,7 +20,7 @@ from streamtree.errors import RecordError
 from streamtree.formats.decoded import nulls, with_reasons
 from streamtree.loop.encode import encode_predictions
 from streamtree.loop.scores import label_text
-from streamtree.loop.step import Lines, Output, _rejects
+from streamtree.loop.step import Lines, Output, reject_lines
 from streamtree.outcome import Label, Outcome
 from streamtree.records import Batch, Prepared
 
@@ -109,7 +109,7 @@ class Singles:
             yield Output(predictions=Lines(text, origin["key"]))
         if self._reasons:
             reasons = with_reasons(nulls(len(self.batch.records)), self._reasons)
-            yield Output(rejects=_rejects(self.batch, reasons))
+            yield Output(rejects=reject_lines(self.batch, reasons))
 
 
 def _answer_class(step: KeyedStep, row: Row) -> tuple[dict[Label, float], Any, Any]:

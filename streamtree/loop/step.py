@@ -173,7 +173,7 @@ class Step:
             self.counts.predicted += len(shown)
             if self.encodes and len(shown):
                 predictions = _predictions(batch, prepared, plan.rows, numbers, outcome, shown)
-        rejects = _rejects(batch, reasons)
+        rejects = reject_lines(batch, reasons)
         self.counts.rejected += len(rejects)
         return Output(predictions, rejects)
 
@@ -283,7 +283,7 @@ def _predictions(
     return Lines(encode_predictions(outcome, ids, numbers, origin), _keys(origin, ids))
 
 
-def _rejects(batch: Batch, reasons: pl.Series) -> Lines:
+def reject_lines(batch: Batch, reasons: pl.Series) -> Lines:
     if reasons.null_count() == len(reasons):
         return Lines()
     bad = reasons.is_not_null()

@@ -119,16 +119,17 @@ def exact(arguments):
     drawn = np.random.default_rng(0).integers(len(nursery.y), size=1_000_000)
     long = Data("nursery", nursery.X[drawn], nursery.y[drawn])
 
+    models = {"ITI": lambda: ITIClassifier(tolerance=0), "ID5R": ID5RClassifier}
+
     def row(name, model, data):
-        single = harness.one_by_one(model(tolerance=0), data).microseconds
-        return name, model.__name__, single, harness.as_frame(model(tolerance=0), data)
+        single = harness.one_by_one(models[model](), data).microseconds
+        return name, model, single, harness.as_frame(models[model](), data)
 
     def rows():
         for name in ("elec2", "weather", "adult"):
-            data = Data.read(arguments.data / f"classification/{name}.csv.gz")
-            yield row(name, ITIClassifier, data)
-        for count in (100_000, 1_000_000):
-            for model in (ITIClassifier, ID5RClassifier):
+            yield row(name, "ITI", Data.read(arguments.data / f"classification/{name}.csv.gz"))
+        for model in models:
+            for count in (100_000, 1_000_000):
                 yield row(f"{count:,} drawn from nursery", model, long.head(count))
 
     print_table(["tolerance=0 on", "model", "µs, one by one", "frames"], rows())

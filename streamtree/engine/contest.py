@@ -87,7 +87,7 @@ def _solve_large(tree: Tree, index: int, count: int, bar: float, defended: bool)
             enough = least(bar, work.pick_below + (0.0 if found else margin)) - margin
         if tree.floors[index, chosen[done]] >= enough and (done or defended):
             return
-        _solve(tree, index, done, 1, -math.inf)
+        _solve(tree, index, done, 1, ledger_bar(tree, node, work.pick_below))
 
 
 @kernel

@@ -19,7 +19,7 @@ LEAST_SIZE = 256
 # A rival is near if it trails by this many times the root of the node's cost, as chance can.
 NEAR = 4.0
 # A ledger is closed if it goes unread while one in this many of the node's records change.
-IDLE_ONE_IN = 4
+IDLE_ONE_IN = 2
 # A tree's ledgers have at most as many cells as it has values, or this many if that is more.
 FREE_CELLS = 2**20
 

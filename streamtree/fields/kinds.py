@@ -28,6 +28,8 @@ _LIKE_TIME = re.compile(
     r"(?:.{0,30}[ T])?[0-9]{1,2}(?::[0-9]{2}){2}(?:[ .,].{0,20})?"
     r"|[0-9]{2}-[01][0-9]-[0-9]{2}(?: .{0,20})?"
 )
+# Durations, ratios and versions are written like these times too.
+_TIME_OR_CODE = r"^(?:[0-9]{1,2}:[0-9]{2}|[0-9]{2}\.[0-9]{2}\.[0-9]{2})$"
 _CODE = "^(?:[A-Z]{2}|APAC|EMEA|LATAM)$"
 _WITH_UNIT = r"^[-+]?(\p{Sc})? ?[-+]?[0-9][0-9.,]* ?([%\p{Sc}]|[\p{L}°][\p{L}/²³]{0,4})?$"
 
@@ -129,6 +131,10 @@ def _judge_dates(
     order = min(strays, key=strays.__getitem__)
     if 2 * strays[order] >= len(cells) or not _are_strays(strays[order], len(cells), True):
         return None
+    codes = cells.filter(cells.str.contains(_TIME_OR_CODE))
+    if len(codes) and (strays[order] or not sampled):
+        advice = f"{shown(codes[0])} may be a time or a code; write times in full, as ISO 8601 does"
+        return Kind("nominal"), advice
     if len(orders) > len(set(strays.values())):
         advice = (
             f"dates such as {shown(doubtful[0])} can be read in two ways; "

@@ -142,8 +142,16 @@ def test_a_time_of_day_needs_no_seconds(column):
     assert values(read(column(cells)), "x.time") == [32_700] * 4 + [75_900] * 2
 
 
-@pytest.mark.parametrize("cells", [["16:10", "16:9", "4:3"], ["1.2.10", "1.10.12", "2.0.11"]])
-def test_ratios_and_versions_are_no_times(column, cells):
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["16:10", "16:9", "4:3"],
+        ["1.2.10", "1.10.12", "2.0.11"],
+        ["3:45"] * 30 + ["45:10"],
+        ["22.04.03"] * 30 + ["22.04.3"],
+    ],
+)
+def test_ratios_versions_and_durations_are_no_times(column, cells):
     assert values(read(column(cells)), "x") == cells
 
 
@@ -187,6 +195,11 @@ def test_an_ambiguous_date_is_not_guessed(column):
     assert values(read(path, dates="day-first"), "x.time")[0] == 31 * 86_400
     assert values(read(path, dates="month-first"), "x.time")[0] == 86_400
     assert values(read(column(["01/02/1970", "13/04/1970"])), "x.time")[0] == 31 * 86_400
+
+
+def test_a_first_message_that_may_hold_a_time_or_a_code_rejects_no_later_one():
+    ratios = ["16:10", "4:3"]
+    assert values(consume(messages({"x": ratio} for ratio in ratios)), "x") == ratios
 
 
 def test_a_json_field_keeps_the_kind_of_its_first_value():

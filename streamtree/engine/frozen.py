@@ -11,7 +11,7 @@ import math
 from streamtree.engine.compiling import inlined, kernel
 from streamtree.engine.layout import LEAF, NONE, Batch, Tree
 from streamtree.engine.predicting import child_that_fits, forecast, recall
-from streamtree.engine.primitives import least, part, resized
+from streamtree.engine.primitives import least, part, resized, row_of
 
 # Records that walk together: enough to overlap, and few enough for their values to stay in cache.
 ABREAST = 256
@@ -50,7 +50,7 @@ def _find_leaves(tree: Tree, batch: Batch, first: int, count: int) -> None:
 @kernel
 def answer_batch(tree: Tree, batch: Batch, number: int) -> None:
     """Set the answers of tree `number` of a snapshot."""
-    work, width = tree.work, batch.answers.width
+    work = tree.work
     if work.queue.length < 2 * ABREAST:
         work.queue = resized(work.queue, 2 * ABREAST)
     if work.rows.length < ABREAST:
@@ -63,7 +63,7 @@ def answer_batch(tree: Tree, batch: Batch, number: int) -> None:
         count = least(ABREAST, batch.stop - first)
         _find_leaves(tree, batch, first, count)
         for at in range(first, first + count):
-            answer = part(batch.answers, (at * tree.store.n_trees + number) * width, width)
+            answer = row_of(batch.answers, at * tree.store.n_trees + number)
             leaf = work.rows[at - first]
             if batch.asked[at] and (leaf == NONE or not recall(tree, leaf, answer)):
                 take_record(tree, batch, at)

@@ -26,7 +26,7 @@ from streamtree.engine.nodes import (
     update_cost,
 )
 from streamtree.engine.predicting import forecast, score_experts
-from streamtree.engine.primitives import bits_of, least, most, part
+from streamtree.engine.primitives import bits_of, least, most, part, row_of
 from streamtree.engine.reviewing import review_pending
 from streamtree.engine.routing import branch_of, child_at
 from streamtree.engine.sorting import sort_rows
@@ -46,11 +46,6 @@ SCRATCH_ROWS = 2**16
 # The mean of the Poisson weights in a forest. Above 1, trees learn sooner but are more alike.
 MEAN_COPIES = 2.0
 LARGEST = sys.float_info.max
-
-
-@inlined
-def _row(table: Span[f64], row: int) -> Span[f64]:
-    return part(table, row * table.width, table.width)
 
 
 @inlined
@@ -113,7 +108,7 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
     store, row = tree.store, tree.end
     if store.smoothing and tree.nodes[0].weight:
         if not has_votes:
-            forecast(tree, _row(store.values, row), answer)
+            forecast(tree, row_of(store.values, row), answer)
         # The trail is breadth first, so its last node is its deepest.
         deepest = tree.nodes[tree.work.trail[tree.work.trail_length - 1]]
         if not is_timeless(store, deepest.depth):
@@ -143,7 +138,7 @@ def _learn(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
 @inlined
 def _combine(store: Store, answers: Span[f64], first: int) -> int:
     """Average the trees' answers into the first tree's. Return the likeliest class, or NONE."""
-    answer = _row(answers, first)
+    answer = row_of(answers, first)
     if store.n_trees > 1:
         for number in range(1, store.n_trees):
             for label in range(store.n_classes):
@@ -255,7 +250,7 @@ def _run_batch(model: Model, operation: int, number: int) -> None:
             _admit(store, record, batch.targets[at], weight)
         if whole or operation == RUN_TREE:
             for each in range(number, store.n_trees if whole else number + 1):
-                answer = _row(batch.answers, at * store.n_trees + each)
+                answer = row_of(batch.answers, at * store.n_trees + each)
                 if asked:
                     _answer(model.trees[each], record, answer)
                 if weight:
@@ -268,7 +263,7 @@ def _run_batch(model: Model, operation: int, number: int) -> None:
 def _predict_one(model: Model, keeps_answer: bool) -> int:
     store = model.store
     for at in range(store.n_trees):
-        _answer(model.trees[at], model.record, _row(model.answers, at))
+        _answer(model.trees[at], model.record, row_of(model.answers, at))
     winner = _combine(store, model.answers, 0)
     for label in range(store.n_classes if keeps_answer else 0):
         model.answer[store.class_ranks[label]] = model.answers[label]
@@ -287,7 +282,7 @@ def _learn_one(model: Model, target: float, weight: int, has_votes: bool) -> int
         has_votes &= bits_of(model.predicted[feature]) == bits_of(model.record[feature])
     _admit(store, model.record, target, weight)
     for at in range(store.n_trees):
-        _learn(model.trees[at], has_votes, _row(model.answers, at))
+        _learn(model.trees[at], has_votes, row_of(model.answers, at))
     return SWOLLEN if model.trees[0].work.sample.length > SCRATCH_ROWS else DONE
 
 

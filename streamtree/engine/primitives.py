@@ -9,8 +9,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from streamtree.engine.compiling import inlined
 from streamtree.engine.lowering import BYTES, CHECKS_BOUNDS, INT, intrinsic, item_offset
-from streamtree.engine.memory import storage_of
+from streamtree.engine.memory import Span, f64, storage_of
 
 CACHE_LINE = 64
 
@@ -33,6 +34,11 @@ def part(typing_context: Any, span: Any, start: Any, length: Any) -> Any:
         return builder.insert_value(moved, args[2], 1)
 
     return span(span, types.int64, types.int64), generate
+
+
+@inlined
+def row_of(table: Span[f64], row: int) -> Span[f64]:
+    return part(table, row * table.width, table.width)
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from streamtree.engine.lanes import KEY_LANES
 from streamtree.engine.layout import GINI, SQUARED_ERROR, Tree, Workspace
 from streamtree.engine.memory import Span, f64, i32
 from streamtree.engine.nodes import AHEAD
-from streamtree.engine.primitives import CACHE_LINE, least, most, part, prefetch, resized
+from streamtree.engine.primitives import CACHE_LINE, least, most, prefetch, resized, row_of
 from streamtree.engine.sorting import BLOCK, NETWORK_LIMIT
 
 # A nominal feature is tallied in a table of values by classes if that has at most this many cells
@@ -124,4 +124,4 @@ def sampled_record(tree: Tree, at: int, features: Span[i32], step: int) -> Span[
     for place in range(0, features.length - 1, step):
         prefetch(values, later + features[place])
     prefetch(values, later + features[features.length - 1])
-    return part(values, work.sample[at] * values.width, values.width)
+    return row_of(values, work.sample[at])

@@ -34,8 +34,8 @@ def type_to_read(name: str, dtype: Any) -> Any:
         raise StreamtreeError(
             f"the decimal {shown(name)} is over the limit of {_MAX_DIGITS} digits"
         )
-    is_fine = isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
-    return pl.Datetime("us", dtype.time_zone) if is_fine else dtype
+    in_nanoseconds = isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
+    return pl.Datetime("us", dtype.time_zone) if in_nanoseconds else dtype
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:

@@ -27,9 +27,14 @@ def fill_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
 
 
+def pause():
+    """Signal this thread. A signal to the process goes to the main one, and a commit runs on."""
+    signal.raise_signal(signal.SIGSTOP)
+
+
 ACTIONS = {
     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
-    "pause": lambda: os.kill(os.getpid(), signal.SIGSTOP),
+    "pause": pause,
     "terminate": lambda: os.kill(os.getpid(), signal.SIGTERM),
     "interrupt": lambda: os.kill(os.getpid(), signal.SIGINT),
     "fail": fail,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from river import evaluate, metrics, tree
+from river import tree
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import harness, moa
@@ -137,19 +137,12 @@ def exact(arguments):
 
 def interfaces(arguments):
     def times(data):
-        count, peer = len(data.records), {"nominal_attributes": data.nominal or None}
-
-        def in_rivers_loop(model):
-            score = evaluate.progressive_val_score
-            return harness.microseconds(
-                lambda: score(data.records, model, metrics.Accuracy()), count
-            )
-
+        count = len(data.y)
         yield data.name
         yield harness.one_by_one(ITIClassifier(), data).microseconds
         yield harness.microseconds(lambda: ITIClassifier().learn_many(data.X, data.y), count)
-        yield in_rivers_loop(ITIClassifier())
-        yield in_rivers_loop(tree.HoeffdingTreeClassifier(**peer))
+        yield harness.in_rivers_loop(ITIClassifier(), data)
+        yield harness.in_rivers_loop(harness.hoeffding(data.nominal), data)
 
     names = ("vote", "elec2", "weather")
     sets = [Data.read(arguments.data / f"classification/{name}.csv.gz") for name in names]

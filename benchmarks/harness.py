@@ -2,12 +2,15 @@
 
 import argparse
 import functools
+import itertools
+import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from river import evaluate, metrics, tree
 
 TIME_ORDERED = ("airlines2007", "elec2", "insects_gradual", "weather")
 
@@ -86,6 +89,34 @@ def microseconds(action, count, clock=time.process_time):
     start = clock()
     action()
     return 1e6 * (clock() - start) / count
+
+
+def timed_chunks(action, records, seconds, clock=time.process_time):
+    """Hand `action` the records, until they end or `seconds` pass. Return µs a record."""
+    records, done, start = iter(records), 0, clock()
+    while clock() - start < seconds and (chunk := list(itertools.islice(records, 500))):
+        action(chunk)
+        done += len(chunk)
+    return 1e6 * (clock() - start) / done
+
+
+def in_rivers_loop(model, data, seconds=float("inf")):
+    def score(chunk):
+        evaluate.progressive_val_score(chunk, model, metrics.Accuracy())
+
+    return timed_chunks(score, data.records, seconds)
+
+
+def hoeffding(nominal):
+    return tree.HoeffdingTreeClassifier(nominal_attributes=nominal or None)
+
+
+def plain_step(model, x, y, **more):
+    """Predict and learn a record as a plain script does, and return its line of output."""
+    odds = model.predict_proba_one(x)
+    model.learn_one(x, y)
+    best = max(odds, key=odds.get, default=None)
+    return json.dumps({**more, "prediction": best, "probabilities": odds, "label": y}).encode()
 
 
 def as_frame(model, data, clock=time.process_time):

@@ -19,8 +19,8 @@ from pathlib import Path
 
 import confluent_kafka as confluent
 import kafka
-from river import tree
 
+from benchmarks import harness
 from streamtree.loop.checkpoints import Checkpoints
 from streamtree.loop.job import run_job
 from streamtree.loop.schedule import DEFAULT_SECONDS, REST_FACTOR
@@ -69,30 +69,26 @@ def plain_client(library, broker, source):
     consumer.close()
 
 
-def plain_rate(library, broker, source, count):
-    model, output = tree.HoeffdingTreeClassifier(nominal_attributes=["region"]), broker.topic()
+def plain_rate(library, broker, source, count, nominal=("region",)):
+    model, output = harness.hoeffding(nominal), broker.topic()
     with plain_client(library, broker, source) as (poll, send, flush):
         start, done = time.perf_counter(), 0
         while done < count:
             for value in poll():
                 x = json.loads(value)
-                key, y = x.pop("id"), x.pop("label")
-                odds = model.predict_proba_one(x)
-                best = max(odds, key=odds.get, default=None)
-                line = {"id": key, "prediction": best, "probabilities": odds, "label": y}
-                send(output, json.dumps(line).encode())
-                model.learn_one(x, y)
+                key, y = x.pop("id", None), x.pop("label")
+                send(output, harness.plain_step(model, x, y, id=key))
                 done += 1
         flush()
         return count / (time.perf_counter() - start)
 
 
-def our_rate(library, broker, source):
+def our_rate(library, broker, source, id="id"):
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(
             source=(broker.address(source),),
             target="label",
-            id="id",
+            id=id,
             predictions=broker.address(broker.topic()),
             checkpoint=folder,
             until_end=True,

@@ -1,6 +1,6 @@
 """How time and memory grow on synthetic streams, and how long start-up takes.
 
-python -m benchmarks.scaling [--only growth pauses window shapes start] [--seconds S]
+python -m benchmarks.scaling [--only growth pauses window start]
 """
 
 import io
@@ -12,12 +12,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-import polars as pl
-from river import tree
-from river.datasets import synth
 
 from benchmarks import harness
-from benchmarks.harness import Data, noisy, print_table
+from benchmarks.harness import noisy, print_table
 from streamtree import ITIClassifier
 
 MILLION = 1_000_000
@@ -59,53 +56,6 @@ def window(arguments):
     print_table(["window", "µs a record, growing", "full", "ratio"], rows())
 
 
-def shaped_streams(count=100_000):
-    generator, plain = np.random.default_rng(1), noisy(count)
-    values = plain.X.to_numpy()
-    yield "10 numbers", plain
-    yield "500 numbers", noisy(count // 10, features=500)
-    gaps = noisy(count // 10, features=500)
-    sparse = np.where(generator.random(gaps.X.shape) < 0.02, gaps.X.to_numpy(), np.nan)
-    sparse[:, :4] = gaps.X.to_numpy()[:, :4]
-    yield "500 numbers, 98% missing", Data("", pl.DataFrame(sparse).fill_nan(None), gaps.y)
-    present = generator.random((count // 10, 2000)) < 1 / np.arange(3, 2003)
-    moods = present @ generator.normal(size=2000)
-    words = pl.DataFrame(np.where(present, 1.0, np.nan)).fill_nan(None)
-    yield "2,000 words", Data("", words, pl.Series(moods > np.median(moods)))
-    ids = pl.Series(generator.permutation(count)).cast(pl.String)
-    yield "a unique id", Data("", plain.X.with_columns(id=ids), plain.y)
-    cells = (values[:, 0] * 10).astype(int) * 10 + (values[:, 1] * 10).astype(int)
-    yield "100 classes", Data("", plain.X, pl.Series(cells))
-    shops = generator.zipf(1.2, count) % 10_000
-    X = plain.X.with_columns(shop=pl.Series(shops).cast(pl.String))
-    yield "10,000 categories", Data("", X, plain.y ^ pl.Series(shops % 7 == 0))
-    rare = (values[:, 0] > 0.95) & (values[:, 1] < 0.04)
-    yield "one class in 500", Data("", plain.X, pl.Series(rare))
-    order = np.argsort(values[:, 0])
-    yield "sorted by a feature", Data("", plain.X[order], plain.y[order])
-    tilt = np.linspace(0, 1, count)
-    yield (
-        "drifting",
-        Data("", plain.X, pl.Series(tilt * values[:, 0] + (1 - tilt) * values[:, 1] > 0.5)),
-    )
-    for stream in (synth.Waveform(seed=1), synth.LED(1, 0.1, True), synth.RandomTree(1, 1)):
-        yield f"river's {type(stream).__name__}", Data.of_records("", stream.take(count // 2))
-
-
-def shapes(arguments):
-    def rows():
-        for name, data in shaped_streams():
-            ours = harness.one_by_one(ITIClassifier(), data)
-            peer = tree.HoeffdingTreeClassifier(nominal_attributes=data.nominal or None)
-            theirs = harness.one_by_one(peer, data, arguments.seconds)
-            done = len(theirs.predictions)
-            times = ours.microseconds, harness.as_frame(ITIClassifier(), data), theirs.microseconds
-            yield name, *times, ours.accuracy(data, done), theirs.accuracy(data)
-
-    header = ["stream", "µs, one by one", "frames", "river Hoeffding", "accuracy", "river's"]
-    print_table(header, rows())
-
-
 def start(arguments):
     def seconds(*words, repeats=5, **environment):
         command, times = [sys.executable, "-m", "streamtree", *words], []
@@ -128,5 +78,5 @@ def start(arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, pauses, window, shapes, start)}
+    parts = {part.__name__: part for part in (growth, pauses, window, start)}
     harness.run_parts(__doc__, parts, needs_data=False)

@@ -140,11 +140,20 @@ class ConfluentClient:
         return {place.partition: answer.offset for place, answer in found.items()}
 
     def committed(self, topic: str) -> Offsets:
-        asked = [confluent.ConsumerGroupTopicPartitions(self._name)]
-        with _translated():
-            found = self._answers(self._admin.list_consumer_group_offsets, asked)[self._name]
-        places = found.topic_partitions
-        return {p.partition: p.offset for p in places if p.topic == topic and p.offset >= 0}
+        # Not the admin client: it crashes the process if the group's coordinator has moved or is
+        # new. https://github.com/confluentinc/librdkafka/issues/5040
+        found = self.describe(topic)
+        asked = [
+            TopicPartition(topic, number) for number in range(found.partitions if found else 0)
+        ]
+        member = self._make(
+            confluent.Consumer, {"group.id": self._name, "enable.auto.commit": False}
+        )
+        with _translated(), contextlib.closing(member):
+            places = member.committed(asked, REQUEST_SECONDS) if asked else []
+        if errors := [place.error for place in places if place.error]:
+            raise translate(errors[0])
+        return {place.partition: place.offset for place in places if place.offset >= 0}
 
     def consumer(self, topic: str, offsets: Offsets) -> _Consumer:
         config = {

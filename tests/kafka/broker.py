@@ -4,6 +4,7 @@ Import the `broker` fixture into a conftest.py. Every folder that does shares on
 """
 
 import atexit
+import contextlib
 import functools
 import os
 import shutil
@@ -115,9 +116,12 @@ class Broker:
         return messages
 
     def committed(self, group, topic):
-        asked = [confluent.ConsumerGroupTopicPartitions(group)]
-        found = self.admin.list_consumer_group_offsets(asked)[group].result().topic_partitions
-        return {place.partition: place.offset for place in found if place.topic == topic}
+        """Ask as a consumer: the admin client can crash on a new or restarted broker."""
+        config = {"bootstrap.servers": self.servers, "isolation.level": "read_uncommitted", **QUIET}
+        asked = [confluent.TopicPartition(topic, number) for number in self.partitions(topic)]
+        with contextlib.closing(confluent.Consumer(config | {"group.id": group})) as consumer:
+            found = consumer.committed(asked, 60)
+        return {place.partition: place.offset for place in found if place.offset >= 0}
 
 
 class LocalBroker(Broker):

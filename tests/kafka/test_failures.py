@@ -5,13 +5,15 @@ import os
 import random
 import shutil
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from kafka import KafkaAdminClient
 
-from tests.kafka.broker import wait_until
+from tests.kafka.broker import LocalBroker, can_run_locally, unavailable, wait_until
 from tests.kafka.jobs import KafkaJob
 from tests.loop import support
 
@@ -213,6 +215,35 @@ def test_a_broker_restart_is_waited_out(broker, tmp_path):
     finally:
         for job in jobs:
             job.kill_all()
+
+
+ASK_FOR_OFFSETS = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from streamtree.kafka.client import connect, patiently
+from streamtree.loop.stop import Stop
+
+def ask(client):
+    return patiently(lambda: client.committed("in"), Stop())
+
+clients = [connect(sys.argv[1], library=sys.argv[2], name=f"job{n}") for n in range(12)]
+print(list(ThreadPoolExecutor(len(clients)).map(ask, clients)))
+"""
+
+
+def test_a_group_whose_coordinator_is_not_ready(library, tmp_path):
+    """A new cluster names a coordinator before it serves. The wait is longer with many."""
+    if not can_run_locally():
+        unavailable("a new broker needs Java 17 and Maven")
+    new = LocalBroker(tmp_path, "offsets.topic.num.partitions=50")
+    new.start()
+    try:
+        new.topic(name="in")
+        words = [sys.executable, "-c", ASK_FOR_OFFSETS, new.servers, library]
+        result = subprocess.run(words, capture_output=True, text=True, timeout=120)
+    finally:
+        new.stop()
+    assert (result.returncode, result.stdout) == (0, f"{[{}] * 12}\n"), result.stderr
 
 
 def test_a_full_disk_and_then_a_damaged_checkpoint(job):

@@ -88,6 +88,16 @@ def test_waiting_is_bounded_and_counts_what_it_drops():
     assert "--max-waiting" in result.log and last_tree() == support.tree_after(records[20:])
 
 
+def test_records_without_features_are_named_as_the_cause():
+    source = write_jsonl("in.jsonl", [*stream(5), {"id": "bare", "label": "no"}])
+    result = run(source, *JOB)
+    assert result.summary["learned"] == 5 and "but no features" in result.log
+    assert run(source, "--target", "label", "--ignore", "id").summary["learned"] == 6
+
+    late = [*map(unlabelled, stream(5)), *map(label_of, stream(6))]
+    assert "but no features" not in run(write_jsonl("late.jsonl", late), *JOB, "--overwrite").log
+
+
 def test_a_label_without_an_id_or_a_value_is_rejected():
     write_jsonl("in.jsonl", map(unlabelled, stream(3)))
     Path("labels.csv").write_text("id,label\nr0,yes\n,no\nr1,\nr2,no\n")

@@ -65,10 +65,10 @@ class Features:
     def study(self, sample: list[pl.Series], context: Context) -> None:
         """Judge the fields that have values in the input's first records."""
         new = [column for column in sample if column.name not in self.fields]
-        if len(new) > self._room():
-            return  # which of them get the room is settled record by record
-        for column in new:
-            values = column.alias("").filter(telling(column, context))
+        if not 0 < len(new) <= self._room():
+            return  # which of too many get the room is settled record by record
+        for column, tells in zip(new, telling(new, context), strict=True):
+            values = column.alias("").filter(tells)
             if len(values) or self._declared(column.name, context):
                 self._add(column.name, values, context, sampled=True)
 
@@ -139,9 +139,7 @@ class Features:
         columns = [column for column in columns if column.null_count() < len(column)]
         if not columns:
             return {}
-        rows = len(errors)
-        cells = pl.concat([as_text(column) for column in columns])
-        tells = telling(cells, context).to_numpy().reshape(-1, rows) & errors.is_null().to_numpy()
+        tells = telling(columns, context) & errors.is_null().to_numpy()
         admitted = {}
         waiting = tells.any(axis=1)
         for row in np.flatnonzero(tells.any(axis=0)).tolist():

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from streamtree.errors import SettingsError
 from streamtree.fields.numbers import is_absent, read_numbers
@@ -45,12 +49,19 @@ class Kind:
     keeps_na: bool = False  # NA is a category, as one code among others
 
 
-def telling(column: pl.Series, context: Context) -> pl.Series:
-    """Say which cells show something about their field's kind."""
-    if column.dtype.is_float():
-        return column.alias("").is_not_nan().fill_null(False)
-    silent = [*_SILENT, *(context.options.missing or ())]
-    return ~as_text(column).str.strip_chars().is_in(silent).fill_null(True)
+def telling(columns: list[pl.Series], context: Context) -> NDArray[Any]:
+    """Say, by column and row, which cells show something about their field's kind."""
+    tells = np.empty((len(columns), len(columns[0])), bool)
+    are_floats = np.array([column.dtype.is_float() for column in columns])
+    # Stacked, because each call to polars costs more than a column's cells do.
+    if floats := [column.cast(pl.Float64) for column in compress(columns, are_floats)]:
+        numbers = pl.concat(floats).alias("").is_not_nan().fill_null(False)
+        tells[are_floats] = numbers.to_numpy().reshape(len(floats), -1)
+    if texts := list(map(as_text, compress(columns, ~are_floats))):
+        silent = [*_SILENT, *(context.options.missing or ())]
+        words = ~pl.concat(texts).str.strip_chars().is_in(silent).fill_null(True)
+        tells[~are_floats] = words.to_numpy().reshape(len(texts), -1)
+    return tells
 
 
 def judge(name: str, values: pl.Series, context: Context, *, sampled: bool) -> tuple[Kind, str]:
@@ -157,5 +168,7 @@ def looks_like_id(name: str, values: pl.Series, kind: Kind) -> bool:
         return False
     if named_so or kind.name == "nominal":
         return True
+    if values.dtype.is_numeric() and values[1] - values[0] != 1:  # spares spelling them all
+        return False
     numbers = as_text(values).str.strip_chars().cast(pl.Int64, strict=False)
     return not numbers.has_nulls() and (numbers.diff().drop_nulls() == 1).all()

@@ -45,7 +45,6 @@ class Table(LineFormat):
             )
         self.dialect = dialect
         self.names = names
-        self._plain = dialect.plain(len(names))
         self._schema = pl.Schema({str(index): pl.String() for index in range(len(names))})
         self._empty_row = dialect.row([""] * len(names))
         self._header = dialect.row(list(self._schema))
@@ -56,8 +55,7 @@ class Table(LineFormat):
         reasons = {}
         # The header also keeps polars from taking a first row such as `x^2` for compressed data.
         rows = [self._header, *records, b""]
-        odd = (~text.str.contains(self._plain)).arg_true() if self._plain else range(len(records))
-        for row in odd:
+        for row in (~self.dialect.plain(text, len(self.names))).arg_true():
             try:
                 rows[row + 1] = self.dialect.row(self._checked(self.cells(records[row].decode())))
             except RecordError as error:

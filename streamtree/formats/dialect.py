@@ -1,12 +1,14 @@
 """The grammar of one row of delimited text.
 
-Polars reads the rows that `Dialect.plain` matches. It would pad a short row, and fail a whole
+Polars reads the rows that `Dialect.plain` picks. It would pad a short row, and fail a whole
 batch on a stray quote, so every other row is read here.
 """
 
 from __future__ import annotations
 
 import re
+
+import polars as pl
 
 from streamtree.errors import RecordError
 
@@ -35,12 +37,14 @@ class Dialect:
         )
         self._unclosed = re.compile(rf"{space}(?!{self.quoted})[{self._openers}]", re.DOTALL)
 
-    def plain(self, columns: int) -> str | None:
-        """A pattern for the rows of this many cells that polars reads as `cells` does."""
-        if columns > _MAX_COUNTED:
-            return None
+    def plain(self, rows: pl.Series, columns: int) -> pl.Series:
+        """Say which rows have this many cells, and are read by polars as `cells` reads them."""
         cell = rf"(?:{self._plain_quoted}|[^{self._mark}{self._never_plain}\r\n]*)"
-        return rf"^(?:{cell}{self._mark}){{{columns - 1}}}{cell}$"
+        if columns <= _MAX_COUNTED:
+            return rows.str.contains(rf"^(?:{cell}{self._mark}){{{columns - 1}}}{cell}$")
+        unquoted = rows.str.replace_all(self._plain_quoted, "")
+        delimiters = pl.Series([row.count(self.delimiter) for row in unquoted.to_list()])
+        return rows.str.contains(rf"^(?:{cell}{self._mark})*{cell}$") & (delimiters == columns - 1)
 
     def cells(self, row: str) -> list[str]:
         """Split a row. Raises RecordError if its quotes are out of place."""

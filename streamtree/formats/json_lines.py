@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
-from itertools import chain, compress, repeat
+from itertools import compress
 from typing import Any
 
 import orjson
 import polars as pl
 
 from streamtree.errors import RecordError
-from streamtree.formats.cells import column_of, shown, stacked
-from streamtree.formats.decoded import MAX_NAME_LENGTH, Context, check_width, nulls
+from streamtree.formats.cells import stacked
+from streamtree.formats.decoded import Context, check_width, nulls
+from streamtree.formats.json_columns import TOO_DEEP, frame_of
 from streamtree.formats.json_shape import shape_of
 from streamtree.formats.line_format import LineFormat
 from streamtree.limits import MAX_FEATURES, MAX_NESTING
 
 # orjson rounds integers past 64 bits to floats, which would merge ids.
 _HUGE_INTEGER = r"[:,\[]\s*(?:-[0-9]{19}|[0-9]{20})"
-_TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
 # Commas and opening brackets in a record: room for every field and the objects that hold it.
 _MAX_PARTS = 4 * MAX_FEATURES
 _TOO_LARGE = f"the record is past the limit of {MAX_FEATURES:,} fields or {MAX_NESTING} levels"
@@ -56,9 +56,7 @@ def _split_any(
     records: list[bytes], text: pl.Series, max_cells: float
 ) -> tuple[pl.DataFrame, dict[int, str]]:
     objects, reasons = _parse_all(records, text)
-    columns = _Columns(len(records), max_cells, reasons)
-    columns.add(objects, "", 1)
-    return columns.frame(), reasons
+    return frame_of(objects, max_cells, reasons), reasons
 
 
 def _interleave(usual: pl.DataFrame, odd: pl.DataFrame, is_usual: pl.Series) -> pl.DataFrame:
@@ -103,7 +101,7 @@ def _parse_carefully(record: bytes) -> dict[str, Any]:
             raise RecordError("the record is not a JSON object")
         json.dumps(value, ensure_ascii=False).encode()
     except RecursionError:
-        raise RecordError(_TOO_DEEP) from None
+        raise RecordError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
         raise RecordError(f"not valid JSON: {reason} at character {error.pos + 1}") from None
@@ -123,63 +121,3 @@ def _oversized(text: pl.Series) -> list[int]:
         return []
     structure = text.gather(rows).str.replace_all(r'"(?:[^"\\]|\\.)*"', "")
     return rows.filter(structure.str.count_matches(r"[,\[{]") > _MAX_PARTS).to_list()
-
-
-class _Columns:
-    """Turns objects into columns a key at a time, so that the loops over records stay in C."""
-
-    def __init__(self, rows: int, max_cells: float, reasons: dict[int, str]) -> None:
-        self._rows = rows
-        self._max_cells = max_cells
-        self._reasons = reasons
-        self._keys_seen = 0
-        self._values: dict[str, tuple[list[Any], set[type]]] = {}
-
-    def add(self, objects: list[dict[str, Any]], prefix: str, depth: int) -> None:
-        keys = dict.fromkeys(chain.from_iterable(objects))
-        self._keys_seen += len(keys)
-        check_width(self._rows, self._keys_seen, self._max_cells)
-        for key in keys:
-            name = prefix + key
-            values: list[Any] = list(map(dict.get, objects, repeat(key)))
-            if depth > MAX_NESTING:
-                self._reject(values, _TOO_DEEP)
-                continue
-            if len(name) > MAX_NAME_LENGTH:
-                self._reject(values, f"a name is over the limit of {MAX_NAME_LENGTH:,} characters")
-                continue
-            types = set(map(type, values)) - {type(None)}
-            if types & {dict, list}:
-                all_objects = types == {dict} and None not in values
-                inner = values if all_objects else list(map(_members, values))
-                self.add(inner, name + ".", depth + 1)
-                if not (types := types - {dict, list}):
-                    continue
-                values = [None if type(value) in (dict, list) else value for value in values]
-            self._keep(name, values, types)
-
-    def frame(self) -> pl.DataFrame:
-        # From a dict, so that polars leaves an empty name as it is.
-        return pl.DataFrame({name: column_of(name, *held) for name, held in self._values.items()})
-
-    def _keep(self, name: str, values: list[Any], types: set[type]) -> None:
-        if name in self._values:  # as {"a.b": 1} and {"a": {"b": 2}}
-            others, other_types = self._values[name]
-            pairs = list(zip(values, others, strict=True))
-            both = [None if None in pair else True for pair in pairs]
-            self._reject(both, f"two fields are named {shown(name)}")
-            values = [other if value is None else value for value, other in pairs]
-            types |= other_types
-        self._values[name] = values, types
-
-    def _reject(self, values: list[Any], reason: str) -> None:
-        for row, value in enumerate(values):
-            if value is not None:
-                # The order of the keys varies with the batch; the reason given must not.
-                self._reasons[row] = min(reason, self._reasons.get(row, reason))
-
-
-def _members(value: Any) -> dict[str, Any]:
-    if type(value) is list:
-        return dict(zip(map(str, range(len(value))), value, strict=True))
-    return value if type(value) is dict else _NOTHING

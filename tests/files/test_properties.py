@@ -61,7 +61,9 @@ def test_csv_is_read_as_pythons_writer_meant_it(save, seed):
 @seeds
 @pytest.mark.parametrize("dialect", [Dialect(","), Dialect("\t"), ArffDialect(",")])
 @pytest.mark.parametrize("width", [1, 3])
-def test_polars_and_the_slow_splitter_agree(seed, dialect, width):
+@pytest.mark.parametrize("most_counted", [0, 1000])
+def test_polars_and_the_slow_splitter_agree(monkeypatch, seed, dialect, width, most_counted):
+    monkeypatch.setattr("streamtree.formats.dialect._MAX_COUNTED", most_counted)
     rng = random.Random(seed)
 
     def cell():
@@ -127,6 +129,29 @@ def test_both_json_paths_agree_with_python(monkeypatch, seed):
         else:
             assert found.keys() == expected.keys()
             assert all(same_cell(found[name], expected[name]) for name in found)
+
+
+@seeds
+def test_sparse_nested_json_agrees_with_python(seed):
+    rng = random.Random(seed)
+
+    def value(depth):
+        kind = rng.choice(["object", "list", "scalar", "scalar"]) if depth < 3 else "scalar"
+        if kind == "list":
+            return [value(depth + 1) for _ in range(rng.randrange(3))]
+        return (
+            record(depth + 1) if kind == "object" else rng.choice([None, 1, 2.5, "a", True, 2**70])
+        )
+
+    def record(depth):
+        keys = rng.sample(range(3 if depth else 300), rng.randrange(4))
+        return {f"k{key}": value(depth) for key in keys}
+
+    records = [record(0) for _ in range(300)]
+    found = cells(decode_messages([json.dumps(each).encode() for each in records], ReadOptions()))
+    for row, expected in zip(found, map(flattened, records), strict=True):
+        assert row.keys() == expected.keys()
+        assert all(same_cell(row[name], expected[name]) for name in row)
 
 
 def spy(function, calls):

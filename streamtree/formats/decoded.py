@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -48,6 +49,22 @@ def check_width(rows: int, columns: int, max_cells: float) -> None:
         raise TooWide
 
 
+class RowCap:
+    """How many records to offer a decoder, so that wide ones are not parsed again and again."""
+
+    def __init__(self) -> None:
+        self.rows = sys.maxsize
+
+    def note(self, offered: int, decoded: Decoded) -> None:
+        count = len(decoded)
+        if count < offered:
+            self.rows = count
+        elif count >= self.rows:
+            # A tenth is left for the fields that more records will bring.
+            fitting = int(0.9 * MAX_CELLS) // max(decoded.fields.width, 1)
+            self.rows = max(count, min(2 * count, fitting))
+
+
 def context_of(decoded: Decoded) -> Context:
     return decoded.context if isinstance(decoded, Records) else Context()
 
@@ -61,7 +78,7 @@ def take(decoded: Decoded, rows: Any) -> Decoded:
 
 
 def nulls(length: int, dtype: Any = pl.String) -> pl.Series:
-    return pl.Series(dtype=dtype).clear(length)
+    return pl.Series([None], dtype=dtype).new_from_index(0, length)
 
 
 def with_reasons(errors: pl.Series, reasons: Mapping[int, str]) -> pl.Series:

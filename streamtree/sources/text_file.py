@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import sys
 import time
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -14,7 +13,7 @@ import polars as pl
 from streamtree.errors import SettingsError
 from streamtree.formats import parquet
 from streamtree.formats.arff import ends_header, is_arff
-from streamtree.formats.decoded import nulls
+from streamtree.formats.decoded import RowCap, nulls
 from streamtree.formats.detect import open_format
 from streamtree.formats.line_format import Framed, LineFormat
 from streamtree.formats.options import ReadOptions
@@ -60,7 +59,7 @@ class TextFile:
         self._options = options
         self._wait = None if is_regular(file) else _BATCH_WAIT_SECONDS
         self._head_lines = 0
-        self._row_cap = sys.maxsize  # lowered while records are too wide to share a batch
+        self._cap = RowCap()
         self._announced = False
 
     def field_names(self) -> list[str] | None:
@@ -86,7 +85,7 @@ class TextFile:
             self._announced = True
             for note in self.format.notes:
                 log.info("%s: %s", printable(self.name), note)
-        limit = min(limit, self._row_cap)
+        limit = min(limit, self._cap.rows)
         while True:
             framed, final = self._frame(self.format, limit)
             if framed.records:
@@ -100,8 +99,7 @@ class TextFile:
         records = self.format.decode_some(framed.records)
         count = len(records)
         cut = count < len(framed.records)
-        if cut or count == self._row_cap:
-            self._row_cap = count if cut else 2 * count
+        self._cap.note(len(framed.records), records)
         starts = framed.starts[:count]
         numbers = np.arange(count) if isinstance(starts, range) else np.array(starts)
         batch = batch_of(records, self.name, numbers + self.lines.count + 1)

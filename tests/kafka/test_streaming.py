@@ -10,6 +10,8 @@ import urllib.request
 import pytest
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
+from streamtree.formats.line_format import LineFormat
+from streamtree.kafka import source
 from streamtree.kafka.client import connect
 from streamtree.kafka.snapshots import SnapshotReader, SnapshotTopic
 from streamtree.loop.stop import Stop
@@ -33,6 +35,21 @@ def test_predictions_carry_key_and_position_and_offsets_are_committed(job, broke
         assert (line["topic"], line["id"]) == (job.input, json.loads(original.value())["id"])
         assert message.key() == original.key()
     wait_until(lambda: sum(broker.committed(job.name, job.input).values()) == 600, "the offsets")
+
+
+def test_wide_records_are_not_parsed_over_and_over(job, broker, monkeypatch):
+    decode, offered = source.decode_messages, []
+
+    def counting(values, *arguments, **options):
+        offered.append(len(values))
+        return decode(values, *arguments, **options)
+
+    monkeypatch.setattr(source, "decode_messages", counting)
+    monkeypatch.setattr("streamtree.formats.decoded.MAX_CELLS", 300)
+    monkeypatch.setattr(LineFormat.decode, "__defaults__", (300,))
+    job.feed(900)
+    job.check(job.run())
+    assert len(offered) > 10 and sum(offered) <= 3 * 900
 
 
 def test_bad_messages_are_kept_with_their_reasons(job, broker):

@@ -173,8 +173,10 @@ def frozen(arguments):
         rows = np.ascontiguousarray(codes.to_numpy(), dtype=np.float32)
         batch = DecisionTreeClassifier(max_leaf_nodes=max(2, model.n_leaves), random_state=0)
         batch.fit(rows, data.y)
-        ours = harness.microseconds(lambda: snapshot.predict_proba_many(data.X), count)
-        yield beside(ours, harness.microseconds(lambda: batch.predict_proba(rows), count))
+        actions = (lambda: snapshot.predict_proba_many(data.X), lambda: batch.predict_proba(rows))
+        yield beside(
+            *(min(harness.microseconds(each, count) for _ in range(3)) for each in actions)
+        )
 
     table(["frozen, one by one", "frozen, frames"], cells)
 

@@ -11,8 +11,8 @@ import polars as pl
 from streamtree.cluster.keyed_step import KeyedStep
 from streamtree.cluster.layouts import Layouts
 from streamtree.cluster.singles import MANY_RECORDS, Singles, needs_join, rows_of
-from streamtree.formats import ReadOptions, decode_messages, take
-from streamtree.formats.decoded import RowCap
+from streamtree.formats import ReadOptions, take
+from streamtree.formats.messages import MessageDecoder
 from streamtree.kafka.client import Message
 from streamtree.kafka.source import message_origin
 from streamtree.loop.feed import RECORDS
@@ -34,9 +34,8 @@ class Runner:
     """Decodes once for all models, and prepares once for all that read their fields alike."""
 
     def __init__(self, options: ReadOptions, blank: KeyedStep) -> None:
-        self._options = options
+        self._decoder = MessageDecoder(options)
         self._blank = blank
-        self._cap = RowCap()
         self._layouts = Layouts(blank.layout)
         # Paths and drift events are reported by `process_many` alone.
         self._allows_singles = not blank.explain and blank.model.drift_detector is None
@@ -54,10 +53,8 @@ class Runner:
     def _decode(self, messages: list[Message]) -> Iterator[tuple[slice, Decoded]]:
         done = 0
         while done < len(messages):
-            limit = min(BATCH_RECORDS, self._cap.rows)
-            values = [message[3] for message in messages[done : done + limit]]
-            records = decode_messages(values, self._options, partial=True)
-            self._cap.note(len(values), records)
+            values = (message[3] for message in messages[done : done + BATCH_RECORDS])
+            records = self._decoder.decode_some(values)
             yield slice(done, done := done + len(records)), records
 
     def _judge_new_models(self, side: str, work: Work) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import polars as pl
 
 from streamtree.errors import SettingsError
-from streamtree.formats.decoded import nulls, with_reasons
+from streamtree.formats.decoded import RowCap, nulls, with_reasons
 from streamtree.formats.delimited import Table
 from streamtree.formats.detect import headless_format, new_context
 from streamtree.formats.dialect import Dialect
@@ -39,6 +40,21 @@ def decode_messages(
     reasons = {row: reason for row, reason in reasons.items() if row < count}
     errors = with_reasons(nulls(count), reasons).fill_null(decoded.errors)
     return replace(decoded, errors=errors, raw=pl.Series(messages[:count], dtype=pl.Binary))
+
+
+class MessageDecoder:
+    """Decodes one stream's messages, a batch at a time."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.cap = RowCap()
+        self._options = options
+
+    def decode_some(self, messages: Iterable[bytes | None]) -> Decoded:
+        """Decode as many of the first messages as fit in one batch."""
+        offered = list(islice(messages, self.cap.rows))
+        decoded = decode_messages(offered, self._options, partial=True)
+        self.cap.note(len(offered), decoded)
+        return decoded
 
 
 def _as_utf8(message: bytes | None, encoding: str | None) -> tuple[bytes, str | None]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from streamtree.formats import ReadOptions, decode_messages
-from streamtree.formats.decoded import RowCap
+from streamtree.formats import ReadOptions
+from streamtree.formats.messages import MessageDecoder
 from streamtree.kafka.client import Message, Offsets
 from streamtree.kafka.reader import BATCH_BYTES, TopicReader, message_bytes, offsets_of
 from streamtree.records import Batch
@@ -26,10 +26,9 @@ class KafkaSource:
 
     def __init__(self, reader: TopicReader, options: ReadOptions, *, until_end: bool) -> None:
         self.reader = reader
-        self._options = options
+        self._decoder = MessageDecoder(options)
         self._until_end = until_end
         self._ends: Offsets | None = None
-        self._cap = RowCap()
         self._empty = self._decode([])
         self._heard_at = float("inf")
 
@@ -42,7 +41,7 @@ class KafkaSource:
             offsets = self.reader.offsets()
             if all(offsets[partition] >= end for partition, end in self._ends.items()):
                 return None
-        messages = self.reader.take(min(limit, self._cap.rows), WAIT_SECONDS, self._ends)
+        messages = self.reader.take(min(limit, self._decoder.cap.rows), WAIT_SECONDS, self._ends)
         if not messages:
             return self._empty
         self._heard_at = time.monotonic()
@@ -72,10 +71,7 @@ class KafkaSource:
                 yield batch
 
     def _decode(self, messages: list[Message]) -> Batch:
-        """Decode as many of the first messages as fit in one batch."""
-        values = [message[3] for message in messages[: self._cap.rows]]
-        records = decode_messages(values, self._options, partial=True)
-        self._cap.note(len(values), records)
+        records = self._decoder.decode_some(message[3] for message in messages)
         return Batch(records, message_origin(self.reader.topic, messages[: len(records)]))
 
     def position(self) -> Any:

@@ -10,8 +10,8 @@ import urllib.request
 import pytest
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
+from streamtree.formats import decode_messages
 from streamtree.formats.line_format import LineFormat
-from streamtree.kafka import source
 from streamtree.kafka.client import connect
 from streamtree.kafka.snapshots import SnapshotReader, SnapshotTopic
 from streamtree.loop.stop import Stop
@@ -38,13 +38,13 @@ def test_predictions_carry_key_and_position_and_offsets_are_committed(job, broke
 
 
 def test_wide_records_are_not_parsed_over_and_over(job, broker, monkeypatch):
-    decode, offered = source.decode_messages, []
+    offered = []
 
     def counting(values, *arguments, **options):
         offered.append(len(values))
-        return decode(values, *arguments, **options)
+        return decode_messages(values, *arguments, **options)
 
-    monkeypatch.setattr(source, "decode_messages", counting)
+    monkeypatch.setattr("streamtree.formats.messages.decode_messages", counting)
     monkeypatch.setattr("streamtree.formats.decoded.MAX_CELLS", 300)
     monkeypatch.setattr(LineFormat.decode, "__defaults__", (300,))
     job.feed(900)

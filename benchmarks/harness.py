@@ -73,16 +73,15 @@ def folder(path):
 
 def one_by_one(model, data, seconds=float("inf")):
     """Time `predict_one` then `learn_one`, and stop early after `seconds`."""
-    records, predictions = data.records, []
-    predict, learn, keep = model.predict_one, model.learn_one, predictions.append
-    start = time.process_time()
-    for first in range(0, len(records), 200):
-        for x, y in records[first : first + 200]:
+    predictions = []
+
+    def test_then_train(chunk):
+        predict, learn, keep = model.predict_one, model.learn_one, predictions.append
+        for x, y in chunk:
             keep(predict(x))
             learn(x, y)
-        if time.process_time() - start > seconds:
-            break
-    return Run(predictions, 1e6 * (time.process_time() - start) / len(predictions))
+
+    return Run(predictions, timed_chunks(test_then_train, data.records, seconds, size=200))
 
 
 def microseconds(action, count, clock=time.process_time):
@@ -91,10 +90,10 @@ def microseconds(action, count, clock=time.process_time):
     return 1e6 * (clock() - start) / count
 
 
-def timed_chunks(action, records, seconds, clock=time.process_time):
+def timed_chunks(action, records, seconds, clock=time.process_time, size=500):
     """Hand `action` the records, until they end or `seconds` pass. Return µs a record."""
     records, done, start = iter(records), 0, clock()
-    while clock() - start < seconds and (chunk := list(itertools.islice(records, 500))):
+    while clock() - start < seconds and (chunk := list(itertools.islice(records, size))):
         action(chunk)
         done += len(chunk)
     return 1e6 * (clock() - start) / done

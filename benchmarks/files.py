@@ -116,8 +116,8 @@ def compare(folder, count):
 
 def reading_alone(folder, count):
     from streamtree.fields import Fields
+    from streamtree.files.source import open_files
     from streamtree.formats import ReadOptions
-    from streamtree.sources import open_files
 
     print("| file | reading, µs a record | typing, µs a record |\n|---|---|---|")
     for path, numeric in inputs(folder):

@@ -24,8 +24,8 @@ from benchmarks import harness
 from streamtree.loop.checkpoints import Checkpoints
 from streamtree.loop.job import run_job
 from streamtree.loop.schedule import DEFAULT_SECONDS, REST_FACTOR
+from streamtree.loop.settings import Settings
 from streamtree.loop.step import Step
-from streamtree.settings import Settings
 from tests.kafka.broker import QUIET, shared_broker
 
 LIBRARIES = ("kafka-python", "confluent-kafka")

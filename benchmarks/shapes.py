@@ -19,8 +19,8 @@ from benchmarks.harness import Data, hoeffding, noisy, print_table
 from benchmarks.kafka import LIBRARIES, our_rate, plain_rate
 from streamtree import ITIClassifier
 from streamtree.loop.job import run_job
+from streamtree.loop.settings import Settings
 from streamtree.loop.step import Step
-from streamtree.settings import Settings
 from tests.kafka.broker import shared_broker
 
 

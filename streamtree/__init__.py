@@ -1,7 +1,5 @@
 """An incremental ID5R/ITI decision tree for river, Kafka and log files."""
 
-from __future__ import annotations
-
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +7,7 @@ if TYPE_CHECKING:
     from streamtree.estimators.classifiers import ID5RClassifier, ITIClassifier
     from streamtree.estimators.forest import ITIForestClassifier
     from streamtree.estimators.regressor import ITIRegressor
-    from streamtree.snapshot import Snapshot
+    from streamtree.estimators.snapshot import Snapshot
 
 __all__ = ["ID5RClassifier", "ITIClassifier", "ITIForestClassifier", "ITIRegressor", "Snapshot"]
 __version__ = "0.1.0"
@@ -20,7 +18,7 @@ _MODULES = {
     "ITIClassifier": "streamtree.estimators.classifiers",
     "ITIForestClassifier": "streamtree.estimators.forest",
     "ITIRegressor": "streamtree.estimators.regressor",
-    "Snapshot": "streamtree.snapshot",
+    "Snapshot": "streamtree.estimators.snapshot",
 }
 
 

@@ -1,15 +1,13 @@
 """`streamtree cluster`: be one of many workers, with a model for each Kafka key."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 import importlib.util
 import warnings
 
+from streamtree.base.locations import is_kafka
 from streamtree.errors import SettingsError
-from streamtree.kafka.address import is_kafka
-from streamtree.settings import Settings, add_flags, load_settings, read_values
+from streamtree.loop.settings import Settings, add_flags, load_settings, read_values
 
 # Settings of `run` that are about files, or that Quix Streams settles.
 _RUN_ONLY = ("checkpoint_every", "follow", "keep_snapshots", "overwrite", "kafka_client")

@@ -1,16 +1,14 @@
 """`streamtree compare`: test-then-train beside river's models, on the user's own records."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import dataclasses
 import json
 from pathlib import Path
 
-from streamtree.atomic import write_atomically
+from streamtree.base.atomic import write_atomically
 from streamtree.errors import SettingsError
-from streamtree.settings import KAFKA_FLAGS, READ_FLAGS, Settings, add_flags, load_settings
+from streamtree.loop.settings import KAFKA_FLAGS, READ_FLAGS, Settings, add_flags, load_settings
 
 _FLAGS = ("source", "target", "id", "ignore", "nominal", "model", "set", "json")
 
@@ -35,12 +33,12 @@ def main(args: argparse.Namespace) -> int:
     if args.limit is not None and args.limit < 1:
         raise SettingsError(f"--limit takes a whole number above 0, not {args.limit}")
 
-    from streamtree.compare.contest import enter
+    from streamtree.base.stop import stop_on_signals
+    from streamtree.compare.race import enter
     from streamtree.compare.results import results_page, table_text
     from streamtree.compare.stream import run_contest
     from streamtree.loop.places import open_cluster, open_source
     from streamtree.loop.step import Step
-    from streamtree.loop.stop import stop_on_signals
 
     fields = Step.from_settings(settings).fields
     entrants = enter(settings.model, settings.set, args.against.replace(",", " ").split())

@@ -1,14 +1,12 @@
 """`streamtree demo`: a real data set that ships with river, from records to report."""
 
-from __future__ import annotations
-
 import argparse
 import importlib.resources
 import zipfile
 from pathlib import Path
 
 from streamtree.errors import SettingsError
-from streamtree.settings import Every, Settings
+from streamtree.loop.settings import Every, Settings
 
 # UCI's Image Segmentation set: 2,310 patches of outdoor photographs, in seven classes.
 ARCHIVE = "datasets/segment.csv.zip"
@@ -30,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from streamtree import Snapshot, views
+    from streamtree.files.snapshots import list_snapshots
     from streamtree.loop.job import run_job
     from streamtree.loop.step import Step
     from streamtree.loop.summary import report
-    from streamtree.sinks.snapshot_folder import list_snapshots
 
     folder = args.folder
     snapshots, page = folder / "snapshots", folder / "report.html"

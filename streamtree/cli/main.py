@@ -1,7 +1,5 @@
 """The entry point: picks a command, and turns errors into one line and an exit status."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import logging

@@ -1,13 +1,11 @@
 """`streamtree predict`: serve a frozen snapshot, or the newest of a folder or topic."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 
 from streamtree.cli.show import add_snapshot_arguments
 from streamtree.errors import SettingsError
-from streamtree.settings import add_flags, load_settings, read_values
+from streamtree.loop.settings import add_flags, load_settings, read_values
 
 # Settings of `run` that a snapshot has already fixed, or that only learning needs.
 _LEARNING_ONLY = (
@@ -36,7 +34,7 @@ def main(args: argparse.Namespace) -> int:
     settings = dataclasses.replace(settings, predictions=settings.predictions or "-")
 
     from streamtree.loop.summary import report
-    from streamtree.serve import serve
+    from streamtree.serving.job import serve
 
     report(serve(args.snapshot, settings, key=args.key), settings)
     return 0

@@ -1,10 +1,8 @@
 """`streamtree run`: predict and learn every record of a file or Kafka topic."""
 
-from __future__ import annotations
-
 import argparse
 
-from streamtree.settings import add_flags, load_settings
+from streamtree.loop.settings import add_flags, load_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

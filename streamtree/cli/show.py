@@ -1,7 +1,5 @@
 """`streamtree show`: print a snapshot as text, rules or a picture."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import gc
@@ -9,9 +7,9 @@ import sys
 from collections.abc import Iterator
 
 from streamtree import views
+from streamtree.base.snapshot_format import trees_of
 from streamtree.errors import SettingsError
-from streamtree.settings import KAFKA_FLAGS, Settings, add_flags, read_values
-from streamtree.snapshot_format import trees_of
+from streamtree.loop.settings import KAFKA_FLAGS, Settings, add_flags, read_values
 from streamtree.views.tree import Document
 
 
@@ -39,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from streamtree.views.places import open_place
+    from streamtree.serving.finding import open_place
 
     values = read_values(args)
     library = values.get("kafka_client", Settings.kafka_client)

@@ -1,7 +1,5 @@
 """A model for each Kafka key, across machines, on Quix Streams. See docs/cluster.md."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:

@@ -1,13 +1,12 @@
 """Running one batch of messages through the many models that it is for."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import polars as pl
 
+from streamtree.base.records import Batch, Decoded, Prepared
 from streamtree.cluster.keyed_step import KeyedStep
 from streamtree.cluster.layouts import Layouts
 from streamtree.cluster.singles import MANY_RECORDS, Singles, needs_join, rows_of
@@ -17,7 +16,6 @@ from streamtree.kafka.client import Message
 from streamtree.kafka.source import message_origin
 from streamtree.loop.feed import RECORDS
 from streamtree.loop.step import BATCH_RECORDS, Lines, Output
-from streamtree.records import Batch, Decoded, Prepared
 
 Work = list[tuple[KeyedStep, list[Message]]]
 

@@ -1,25 +1,24 @@
 """The learner as a step of the user's own Quix application."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import dataclasses
 from typing import Any
 
-import orjson
 from quixstreams import Application
 from quixstreams.context import copy_context, message_context, set_message_context
 from quixstreams.core.stream import VoidExecutor
 from quixstreams.core.stream.functions import TransformFunction
 from quixstreams.dataframe import StreamingDataFrame
+from quixstreams.utils.json import dumps as quix_dumps
 
+from streamtree.base import jsonio
 from streamtree.cluster.stage import Stage
 from streamtree.errors import SettingsError
 from streamtree.kafka.confluent_client import ConfluentClient
 from streamtree.loop.feed import RECORDS
+from streamtree.loop.settings import READ_FLAGS, Settings, load_settings
 from streamtree.loop.step import Lines
-from streamtree.settings import READ_FLAGS, Settings, load_settings
 
 _SETTINGS = (
     *("id", "ignore", "nominal", "max_waiting", "model", "set", "explain", "per", "model_memory"),
@@ -112,7 +111,7 @@ class _Deferred(TransformFunction):
 
     def emit(self, lines: Lines) -> None:
         waiting, self._waiting = self._waiting, {}
-        pairs = zip(map(orjson.loads, lines.text), lines.keys, strict=True)
+        pairs = zip(map(jsonio.loads, lines.text), lines.keys, strict=True)
         # Back in the order of the input, which windows and sinks downstream rely on.
         for prediction, key in sorted(pairs, key=lambda pair: pair[0]["offset"]):
             context, *rest = waiting[prediction["partition"], prediction["offset"], key]
@@ -126,4 +125,4 @@ def _as_bytes(value: Any) -> bytes | None:
         return value
     if isinstance(value, str):
         return value.encode()
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    return quix_dumps(value)

@@ -1,17 +1,15 @@
 """The snapshots of a topic's partitions, averaged into one predictor."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
+from streamtree.base.outcome import Label, Outcome
+from streamtree.base.snapshot_format import FOREST_FORMAT, trees_of
 from streamtree.cluster.names import is_partition_model
 from streamtree.errors import FormatError, SettingsError
+from streamtree.estimators.snapshot import Snapshot
 from streamtree.loop.scores import label_text
-from streamtree.outcome import Label, Outcome
-from streamtree.snapshot import Snapshot
-from streamtree.snapshot_format import FOREST_FORMAT, trees_of
 
 
 class Members:

@@ -3,8 +3,6 @@
 This is the one place that reaches into an `Application`'s private callbacks.
 """
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable

@@ -5,8 +5,6 @@ When the messages outweigh the image, a new image replaces everything. So the st
 about twice the image, and writing images costs a constant for each byte of input.
 """
 
-from __future__ import annotations
-
 import hashlib
 import io
 import struct

@@ -1,18 +1,16 @@
 """The loop's step, as one of many in a worker."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from streamtree.base.records import Batch, Prepared
 from streamtree.cluster.layouts import layout_of, shared_fields
 from streamtree.loop.feed import RECORDS
 from streamtree.loop.step import Output, Step
-from streamtree.records import Batch, Prepared
 
 if TYPE_CHECKING:
-    from streamtree.snapshot import Snapshot
+    from streamtree.estimators.snapshot import Snapshot
 
 # Scoring has a fixed cost for each call, so single records are scored once this many have come.
 SCORED_TOGETHER = 64

@@ -4,8 +4,6 @@ Each model judges its fields from its own records, so one tenant cannot change h
 read. Most end up with the same judgement, here called a layout. Those are prepared in one call.
 """
 
-from __future__ import annotations
-
 import contextlib
 import datetime
 import functools
@@ -15,13 +13,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import orjson
 import polars as pl
 
+from streamtree.base import jsonio
+from streamtree.base.records import Decoded, Prepared
 from streamtree.fields import Fields
 from streamtree.formats.decoded import context_of, take
 from streamtree.loop.feed import RECORDS
-from streamtree.records import Decoded, Prepared
 
 # Lines on how fields are read, beyond which tenants with fields of their own are not described.
 MAX_DESCRIBED = 200
@@ -38,13 +36,13 @@ def layout_of(fields: Fields) -> bytes:
     # The check for a continuous target counts labels, which would set every model apart. It is
     # made on a partition's first batch instead; later, one tenant could stop all the others.
     state["labels"]["watched"] = 2**31
-    return orjson.dumps(state, option=orjson.OPT_SORT_KEYS)
+    return jsonio.dumps_sorted(state)
 
 
 @functools.lru_cache(maxsize=1024)
 def shared_fields(layout: bytes) -> tuple[bytes, Fields]:
     """Return one copy of a layout and its fields, for all its models. They are only to be read."""
-    return layout, Fields.from_state(orjson.loads(layout))
+    return layout, Fields.from_state(jsonio.loads(layout))
 
 
 class Layouts:
@@ -76,7 +74,7 @@ class Layouts:
 
     def prepare(self, layout: bytes, side: str, records: Decoded) -> tuple[Prepared, bytes]:
         """Return the prepared records, and the layout after them."""
-        fields = Fields.from_state(orjson.loads(layout))
+        fields = Fields.from_state(jsonio.loads(layout))
         prepared = fields.prepare(records) if side == RECORDS else fields.prepare_labels(records)
         for line in fields.describe():
             if line not in self._described and len(self._described) < MAX_DESCRIBED:

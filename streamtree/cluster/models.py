@@ -3,8 +3,6 @@
 The store always holds everything, so a model can leave memory without being written.
 """
 
-from __future__ import annotations
-
 import itertools
 import logging
 import time
@@ -14,8 +12,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, cast
 
-import orjson
-
+from streamtree.base import jsonio
 from streamtree.cluster.batches import Runner, Work, merge
 from streamtree.cluster.history import History, Run, Store
 from streamtree.cluster.keyed_step import KeyedStep, Tally
@@ -26,8 +23,8 @@ from streamtree.kafka.client import Message
 from streamtree.loop.feed import LABELS, RECORDS
 from streamtree.loop.identity import check_meaning, job_name, meaning
 from streamtree.loop.sanity import EARLY_ROWS
+from streamtree.loop.settings import Settings
 from streamtree.loop.step import BATCH_PROBABILITIES, BATCH_RECORDS, SMALL_BATCH, Output, Step
-from streamtree.settings import Settings
 
 # A model that has had no message for this long leaves memory, even if there is room.
 IDLE_SECONDS = 600
@@ -131,11 +128,11 @@ class Models:
         store = self._stores(partition)
         if stored := store.get_bytes(b"meaning", _OWN):
             where = f"the job {job_name(self._settings)}"
-            check_meaning(orjson.loads(stored), self._meaning, where, "another --name")
+            check_meaning(jsonio.loads(stored), self._meaning, where, "another --name")
             return
         own = [messages for id, messages in inbox.items() if id[0] == partition]
         self._check_first_records(max(own, key=len, default=[]))
-        store.set_bytes(b"meaning", orjson.dumps(self._meaning), _OWN)
+        store.set_bytes(b"meaning", jsonio.dumps(self._meaning), _OWN)
 
     def _check_first_records(self, messages: list[Message]) -> None:
         """Catch wrong settings while nothing is committed under them."""

@@ -1,7 +1,5 @@
 """What models are called on a topic of snapshots."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 

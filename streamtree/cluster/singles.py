@@ -4,8 +4,6 @@
 alone, which takes microseconds, and the lines of all the models are encoded together.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -15,14 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from streamtree.base.outcome import Label, Outcome
+from streamtree.base.records import Batch, Prepared
 from streamtree.cluster.keyed_step import KeyedStep
 from streamtree.errors import RecordError
 from streamtree.formats.decoded import nulls, with_reasons
 from streamtree.loop.encode import encode_predictions
 from streamtree.loop.scores import label_text
 from streamtree.loop.step import Lines, Output, reject_lines
-from streamtree.outcome import Label, Outcome
-from streamtree.records import Batch, Prepared
 
 # From this many records of one model, `Step`'s columns repay their fixed cost.
 MANY_RECORDS = 200
@@ -48,7 +46,9 @@ def rows_of(prepared: Prepared) -> list[Row]:
     size, frame = len(prepared.errors), prepared.features
     features: Iterable[Any] = frame.iter_rows(named=True) if frame.width else [{}] * size
     ids = itertools.repeat(None) if prepared.ids is None else prepared.ids.to_list()
-    return list(map(Row, features, prepared.labels.to_list(), ids, prepared.errors.to_list()))
+    return list(
+        map(Row, features, prepared.labels.to_list(), ids, prepared.errors.to_list(), strict=False)
+    )
 
 
 def needs_join(step: KeyedStep, rows: list[Row]) -> bool:

@@ -11,8 +11,6 @@ Quix hands over one message at a time, and each is only put in an inbox. It then
 A crash before 3 leaves no trace. After 3, the changelog brings any disk up to date.
 """
 
-from __future__ import annotations
-
 import logging
 import time
 from collections import defaultdict
@@ -24,6 +22,7 @@ from quixstreams.dataframe import StreamingDataFrame
 from quixstreams.models import TopicManager
 from quixstreams.sinks import BaseSink
 
+from streamtree.base.stop import Stop
 from streamtree.cluster.handover import watch_rebalances
 from streamtree.cluster.history import Store
 from streamtree.cluster.models import Inbox, Models
@@ -32,9 +31,8 @@ from streamtree.kafka.publisher import Destinations
 from streamtree.kafka.topics import usable_bytes
 from streamtree.loop.feed import RECORDS
 from streamtree.loop.schedule import Schedule
+from streamtree.loop.settings import Settings
 from streamtree.loop.step import Lines, Output
-from streamtree.loop.stop import Stop
-from streamtree.settings import Settings
 
 # A batch is cut at so many bytes or models, which bounds its memory and the time to load them.
 BATCH_BYTES, BATCH_MODELS = 32 * 2**20, 2_000

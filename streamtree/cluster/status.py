@@ -1,7 +1,5 @@
 """How a worker is doing: log lines, metrics, its summary, and whether it has reached the end."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Iterator
@@ -17,7 +15,7 @@ from streamtree.cluster.models import Models
 from streamtree.loop.metrics import Metrics
 from streamtree.loop.progress import LOG_SECONDS, RATE_SECONDS
 from streamtree.loop.sanity import EARLY_ROWS, check_rejected_share
-from streamtree.settings import Settings
+from streamtree.loop.settings import Settings
 
 Place = tuple[str, int]  # a topic and a partition
 

@@ -1,7 +1,5 @@
 """`streamtree cluster`: one worker, as a Quix application around a `Stage`."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import signal
@@ -18,11 +16,12 @@ from quixstreams.models.topics.exceptions import TopicConfigurationMismatch
 from quixstreams.state.exceptions import StateRecoveryOffsetOutOfRange
 from quixstreams.state.rocksdb import RocksDBOptions
 
+from streamtree.base.locations import parse_address
+from streamtree.base.stop import Stop, stop_on_signals
 from streamtree.cluster.keyed_step import KeyedStep
 from streamtree.cluster.stage import CHORE_SECONDS, Stage
 from streamtree.cluster.status import Ends, Place, Status
 from streamtree.errors import SettingsError, StreamtreeError
-from streamtree.kafka.address import parse_address
 from streamtree.kafka.client import MAX_MESSAGE_BYTES, Client, OffsetGone, Unavailable, patiently
 from streamtree.kafka.confluent_client import translate
 from streamtree.kafka.options import client_options
@@ -30,8 +29,7 @@ from streamtree.kafka.publisher import Destinations
 from streamtree.loop.feed import LABELS, RECORDS
 from streamtree.loop.identity import job_name
 from streamtree.loop.places import open_cluster
-from streamtree.loop.stop import Stop, stop_on_signals
-from streamtree.settings import Settings
+from streamtree.loop.settings import Settings
 
 # Seconds between commits. A prediction can be read about this long after its record arrives.
 COMMIT_SECONDS = 0.5

@@ -4,8 +4,6 @@ Each is built from the names of the nominal features. Where a model takes only n
 own scaler and one-hot encoder go in front of it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,15 +1,13 @@
 """A comparison's results as a terminal table or a page."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from streamtree.base.escape import markup, printable
 from streamtree.views import phrases
 from streamtree.views.chart import Curve, line_chart, percentage
 from streamtree.views.colours import BASELINES, colour
-from streamtree.views.escape import markup, printable
 from streamtree.views.page import page
 
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {

@@ -1,7 +1,5 @@
 """One model's scores: those that `streamtree run` keeps, and a few more."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

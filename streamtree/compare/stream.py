@@ -1,19 +1,17 @@
 """Reading a source as `streamtree run` does, and handing its labelled records to the entrants."""
 
-from __future__ import annotations
-
 import logging
 import time
 from dataclasses import dataclass
 
 import numpy as np
 
-from streamtree.compare.contest import Entrant
+from streamtree.base.records import Prepared, Source
+from streamtree.base.stop import Stop
+from streamtree.compare.race import Entrant
 from streamtree.errors import StreamtreeError
 from streamtree.fields import Fields
 from streamtree.loop.scores import label_text
-from streamtree.loop.stop import Stop
-from streamtree.records import Prepared, Source
 
 # Few enough that the slowest peers finish a batch, and so notice Ctrl-C, within seconds.
 _BATCH_RECORDS = 500

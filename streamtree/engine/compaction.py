@@ -1,12 +1,10 @@
 """Closing the gaps that dropped records leave in the store. No later answer depends on when."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamtree.engine.layout import NONE, SQUARED_ERROR, Tree
+from streamtree.engine.tree.layout import NONE, SQUARED_ERROR, Tree
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -5,8 +5,6 @@ reads only plain dicts of known names and built-in types. `Vocabulary` turns any
 such a dict, or refuses it.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -14,10 +12,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from streamtree.engine.compiling import inlined, kernel
-from streamtree.engine.layout import NONE, UNSEEN, Model
-from streamtree.engine.lowering import BYTES, INT, intrinsic
-from streamtree.engine.primitives import call_c
+from streamtree.engine.jit.compiling import inlined, kernel
+from streamtree.engine.jit.lowering import BYTES, INT, intrinsic
+from streamtree.engine.jit.primitives import call_c
+from streamtree.engine.tree.layout import NONE, UNSEEN, Model
 
 # Every object's header ends with the address of its type.
 _TYPE_OFFSET = object.__basicsize__ - 8

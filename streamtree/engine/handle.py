@@ -1,7 +1,5 @@
 """The engine as Python holds it: its memory, and the calls into the kernels."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os
@@ -12,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamtree.engine import operations
-from streamtree.engine.costs import xlogx_table
-from streamtree.engine.lanes import KEY_LANES
-from streamtree.engine.layout import NONE, SQUARED_ERROR, Feature, Ledger, Model, Node, Tree
-from streamtree.engine.memory import Span, Struct
-from streamtree.engine.nodes import FAST_FADE, SEED_RANGE, SLOW_FADE
-from streamtree.engine.predicting import EXPERTS, STRENGTHS
+from streamtree.engine.jit.lanes import KEY_LANES
+from streamtree.engine.jit.memory import Span, Struct
+from streamtree.engine.predicting.walking import EXPERTS, STRENGTHS
+from streamtree.engine.tree.costs import xlogx_table
+from streamtree.engine.tree.layout import NONE, SQUARED_ERROR, Feature, Ledger, Model, Node, Tree
+from streamtree.engine.tree.nodes import FAST_FADE, SEED_RANGE, SLOW_FADE
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

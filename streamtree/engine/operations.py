@@ -1,20 +1,20 @@
 """What Python asks of the engine. One entry point serves all, so the kernels compile once."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import math
 import sys
 from collections.abc import Callable
 
-from streamtree.engine.compiling import entry_point, inlined, kernel
 from streamtree.engine.dicts import address_of, read_dict
-from streamtree.engine.frozen import answer_batch, take_record
-from streamtree.engine.growing import settle, settle_all
-from streamtree.engine.layout import LEAF, NONE, SQUARED_ERROR, Model, Store, Tree
-from streamtree.engine.memory import Span, f64
-from streamtree.engine.nodes import (
+from streamtree.engine.jit.compiling import entry_point, inlined, kernel
+from streamtree.engine.jit.memory import Span, f64
+from streamtree.engine.jit.primitives import bits_of, least, most, part, row_of
+from streamtree.engine.predicting.frozen import answer_batch, take_record
+from streamtree.engine.predicting.walking import forecast, score_experts
+from streamtree.engine.scoring.sparse import update_lists
+from streamtree.engine.tree.layout import LEAF, NONE, SQUARED_ERROR, Model, Store, Tree
+from streamtree.engine.tree.nodes import (
     RECENT_ROWS,
     SEED_RANGE,
     collect_rows,
@@ -25,13 +25,11 @@ from streamtree.engine.nodes import (
     scramble,
     update_cost,
 )
-from streamtree.engine.predicting import forecast, score_experts
-from streamtree.engine.primitives import bits_of, least, most, part, row_of
-from streamtree.engine.reviewing import review_pending
-from streamtree.engine.routing import branch_of, child_at
-from streamtree.engine.sorting import sort_rows
-from streamtree.engine.sparse import update_lists
-from streamtree.engine.updating import insert_row, remove_row
+from streamtree.engine.tree.routing import branch_of, child_at
+from streamtree.engine.tree.sorting import sort_rows
+from streamtree.engine.updating.growing import settle, settle_all
+from streamtree.engine.updating.paths import insert_row, remove_row
+from streamtree.engine.updating.reviewing import review_pending
 
 # The first two are whole in one call, so they need no lock; they only give way to its holder.
 TRY_PREDICT, TRY_LEARN = range(2)

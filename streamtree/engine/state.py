@@ -1,11 +1,9 @@
 """The engine's whole state as named numbers and arrays, free of any struct's layout in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from streamtree.engine.layout import SQUARED_ERROR, Band, Counters, Node
+from streamtree.engine.tree.layout import SQUARED_ERROR, Band, Counters, Node
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

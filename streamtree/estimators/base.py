@@ -1,7 +1,5 @@
 """What every estimator does beyond predicting: learn, forget, save, and show its tree."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from collections.abc import Iterable
@@ -9,16 +7,17 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Self
 
 import numpy as np
 
-from streamtree.atomic import write_atomically
-from streamtree.engine.layout import LEAF, NONE, Counters
+from streamtree.base.atomic import write_atomically
 from streamtree.engine.operations import SETTLE
+from streamtree.engine.tree.layout import LEAF, NONE, Counters
 from streamtree.errors import FormatError
-from streamtree.estimators import documents, registry, storage
-from streamtree.estimators.learner import Learner
+from streamtree.estimators import registry
 from streamtree.estimators.parameters import check_detector, make_rules, nominal_names
 from streamtree.estimators.predictors import Predictor
-from streamtree.snapshot import Snapshot
-from streamtree.snapshot_views import Readable
+from streamtree.estimators.readable import Readable
+from streamtree.estimators.snapshot import Snapshot
+from streamtree.model import documents, storage
+from streamtree.model.learner import Learner
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -1,15 +1,13 @@
 """The two single-tree classifiers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
 from river import base
 
+from streamtree.base.outcome import Label
 from streamtree.estimators.base import DEFAULT_WINDOW, TreeEstimator
 from streamtree.estimators.predictors import ClassPredictor, probability_frame
-from streamtree.outcome import Label
 
 
 class TreeClassifier(ClassPredictor, TreeEstimator, base.Classifier):

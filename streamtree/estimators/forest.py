@@ -1,7 +1,5 @@
 """The online random forest."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterable
 from typing import Any

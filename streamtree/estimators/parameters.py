@@ -1,17 +1,15 @@
 """Checking estimators' parameters, and turning them into the engine's rules."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Iterable
 from typing import Any
 
-from streamtree.engine import layout
+from streamtree.base.limits import MAX_TREES, MEMORY_BUDGET
 from streamtree.engine.handle import UNLIMITED, Rules
+from streamtree.engine.tree import layout
 from streamtree.errors import RecordError, SettingsError
-from streamtree.estimators.vocabulary import Name, Vocabulary
-from streamtree.limits import MAX_TREES, MEMORY_BUDGET
+from streamtree.model.vocabulary import Name, Vocabulary
 
 CRITERIA = {
     "info_gain": layout.INFO_GAIN,

@@ -1,21 +1,19 @@
 """River's predict methods over a learner. Estimators and snapshots share them."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
-from streamtree.outcome import Label, Outcome
+from streamtree.base.outcome import Label, Outcome
 
 if TYPE_CHECKING:
-    from streamtree.estimators.learner import Learner
+    from streamtree.model.learner import Learner
 
 
 def probability_frame(learner: Learner, X: Any, outcome: Outcome) -> Any:
     """Return a column for each class, in sorted order. A class not yet known has probability 0."""
     import numpy as np
 
-    from streamtree.estimators.frames import frame_like
-    from streamtree.estimators.vocabulary import ranks
+    from streamtree.model.frames import frame_like
+    from streamtree.model.vocabulary import ranks
 
     order = np.argsort(ranks(outcome.classes)).astype(np.intp)
     table = outcome.probabilities[:, order]
@@ -28,7 +26,7 @@ class Predictor:
     _learner: Learner
 
     def _process(self, X: Any, y: Any = None, **options: Any) -> Outcome:
-        from streamtree.estimators.batches import process
+        from streamtree.model.batches import process
 
         return process(self._learner, X, y, **options)
 
@@ -44,7 +42,7 @@ class Predictor:
 
     def predict_many(self, X: Any) -> Any:
         """Predict each row of a pandas, polars or pyarrow frame. Return a series of its kind."""
-        from streamtree.estimators.frames import series_like
+        from streamtree.model.frames import series_like
 
         outcome = self._process(X)
         labels = None if self._learner.is_regressor else outcome.classes
@@ -53,7 +51,7 @@ class Predictor:
     def debug_one(self, x: dict[Any, Any]) -> str:
         """Return the conditions that a record meets on its way down, and the counts at its end."""
         from streamtree import views
-        from streamtree.estimators.paths import last_path
+        from streamtree.model.trail import last_path
 
         with self._learner.lock:
             self._learner.predict(x)

@@ -1,7 +1,5 @@
 """Estimators and drift detectors by name, for settings and saved models."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 from typing import TYPE_CHECKING, Any

@@ -1,15 +1,13 @@
 """The regression tree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
 from river import base
 
-from streamtree.engine.layout import SQUARED_ERROR
+from streamtree.engine.tree.layout import SQUARED_ERROR
 from streamtree.estimators.base import DEFAULT_WINDOW, TreeEstimator
-from streamtree.estimators.frames import series_like
+from streamtree.model.frames import series_like
 
 
 class ITIRegressor(TreeEstimator, base.Regressor):

@@ -1,7 +1,5 @@
 """Reading cells as categories."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from streamtree.formats.decoded import Context

@@ -1,11 +1,9 @@
 """Telling the user how each field was read."""
 
-from __future__ import annotations
-
 import shlex
 
+from streamtree.base.escape import printable
 from streamtree.fields.features import Finding
-from streamtree.views.escape import printable
 
 _HEADINGS = {"numeric": "numeric", "nominal": "nominal", "time": "time (as time, hour, weekday)"}
 # Names on one line, and lines of remarks, before the rest are only counted.

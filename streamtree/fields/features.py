@@ -1,7 +1,5 @@
 """The features of a stream: which fields there are, and their values a batch at a time."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from streamtree.base.limits import MAX_FEATURES
 from streamtree.fields.categories import missing_spellings, read_categories
 from streamtree.fields.kinds import Kind, has_codes, judge, looks_like_id, telling
 from streamtree.fields.numbers import not_a_number, read_numbers
 from streamtree.fields.times import parts_of, read_times, time_features
 from streamtree.formats.cells import as_text, shown
 from streamtree.formats.decoded import Context, nulls
-from streamtree.limits import MAX_FEATURES
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,12 @@
 """The roles of a job's fields: target, id, ignored, or feature."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
+from streamtree.base.records import Decoded, Prepared
 from streamtree.errors import FormatError, SettingsError
 from streamtree.fields.description import describe, listed
 from streamtree.fields.features import Features
@@ -16,7 +15,6 @@ from streamtree.fields.numbers import not_a_number, read_numbers
 from streamtree.fields.times import PARTS
 from streamtree.formats.cells import as_text, shown
 from streamtree.formats.decoded import Context, context_of, nulls, with_reasons
-from streamtree.records import Decoded, Prepared
 
 _STATE_FORMAT = "streamtree.fields/1"
 # Fields described before the rest are passed over, so that ever-new keys cannot flood the log.

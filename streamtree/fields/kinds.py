@@ -1,7 +1,5 @@
 """Judging a field's kind from its first values. The judgement is made once, and then stands."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from itertools import compress

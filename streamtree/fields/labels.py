@@ -1,21 +1,19 @@
 """Reading the target and the id, which keep the type that the input gave them."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from streamtree.base.escape import printable
+from streamtree.base.limits import MAX_CLASSES
 from streamtree.errors import SettingsError
 from streamtree.fields.categories import missing_spellings, read_categories
 from streamtree.fields.kinds import has_codes
 from streamtree.fields.numbers import read_numbers
 from streamtree.formats.cells import BOOLEAN, NUMBER, as_text, shown, types_of
 from streamtree.formats.decoded import Context, nulls
-from streamtree.limits import MAX_CLASSES
-from streamtree.views.escape import printable
 
 # Labels that can be written in several ways: TRUE and true, 1.0 and 1.
 _RESPELLABLE = r"^(?:(?i:true|false)|-?[0-9]+(?:\.0*)?)$"
@@ -39,7 +37,7 @@ def _with_types(column: pl.Series, text: pl.Series) -> pl.Series:
         integers = text.cast(pl.Int64, strict=False)
         if integers.null_count() == text.null_count():
             return integers
-    return pl.Series(list(map(_value, text, types_of(column))), dtype=pl.Object)
+    return pl.Series(list(map(_value, text, types_of(column), strict=False)), dtype=pl.Object)
 
 
 def _value(text: str | None, type: int | None) -> Any:

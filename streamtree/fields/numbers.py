@@ -1,7 +1,5 @@
 """Reading cells as numbers."""
 
-from __future__ import annotations
-
 import re
 
 import polars as pl

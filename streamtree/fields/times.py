@@ -1,7 +1,5 @@
 """Reading cells as timestamps, and the features made of them."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

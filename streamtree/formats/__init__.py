@@ -1,7 +1,5 @@
 """Turning bytes into named fields. Files and Kafka messages share this code."""
 
-from __future__ import annotations
-
 import importlib
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Weka's ARFF: declared attributes, then dense or sparse rows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

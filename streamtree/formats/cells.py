@@ -1,12 +1,10 @@
 """Columns of cells. A cell means the same whichever type its batch happened to give the column."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import polars as pl
 
-from streamtree.views.escape import printable
+from streamtree.base.escape import printable
 
 # A column whose cells differ in type, as JSON allows, holds each one's text and its type.
 MIXED = pl.Struct({"text": pl.String, "type": pl.UInt8})

@@ -1,7 +1,5 @@
 """Decoded records, together with what their input says about how to read the cells."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from streamtree.base.records import Decoded
 from streamtree.formats.options import ReadOptions
-from streamtree.records import Decoded
 
 # Rows times columns in one batch: about 64 MB of text cells.
 MAX_CELLS = 4_000_000

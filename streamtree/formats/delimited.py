@@ -1,7 +1,5 @@
 """CSV and TSV."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,13 +8,13 @@ from itertools import repeat
 import numpy as np
 import polars as pl
 
+from streamtree.base.limits import MAX_FEATURES, MAX_RECORD_BYTES
 from streamtree.errors import RecordError, SettingsError, StreamtreeError
 from streamtree.formats.cells import shown
 from streamtree.formats.decoded import Context
 from streamtree.formats.dialect import Dialect
 from streamtree.formats.line_format import Framed, LineFormat
 from streamtree.formats.spellings import find_decimal_mark
-from streamtree.limits import MAX_FEATURES, MAX_RECORD_BYTES
 
 # Room for a target and an id beside the features.
 MAX_COLUMNS = MAX_FEATURES + 2

@@ -1,7 +1,5 @@
 """Choosing a format: by the options, then by the file's name, then by its first lines."""
 
-from __future__ import annotations
-
 import re
 
 import polars as pl

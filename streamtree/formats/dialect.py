@@ -4,8 +4,6 @@ Polars reads the rows that `Dialect.plain` picks. It would pad a short row, and 
 batch on a stray quote, so every other row is read here.
 """
 
-from __future__ import annotations
-
 import re
 
 import polars as pl

@@ -1,7 +1,5 @@
 """Parsed JSON objects as columns, at a cost in Python that follows the values they hold."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, compress, count, pairwise
@@ -11,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from streamtree.base.limits import MAX_NESTING
 from streamtree.formats.cells import column_of, shown
 from streamtree.formats.decoded import MAX_NAME_LENGTH, check_width
-from streamtree.limits import MAX_NESTING
 
 TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
 _TOO_LONG = f"a name is over the limit of {MAX_NAME_LENGTH:,} characters"

@@ -1,25 +1,21 @@
 """JSON Lines. Nested objects and lists become dotted names: `user.name`, `scores.0`."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-import orjson
 import polars as pl
 
+from streamtree.base import jsonio
+from streamtree.base.limits import MAX_FEATURES, MAX_NESTING
 from streamtree.errors import RecordError
 from streamtree.formats.cells import stacked
 from streamtree.formats.decoded import Context, check_width, nulls
 from streamtree.formats.json_columns import TOO_DEEP, frame_of
 from streamtree.formats.json_shape import shape_of
 from streamtree.formats.line_format import LineFormat
-from streamtree.limits import MAX_FEATURES, MAX_NESTING
 
-# orjson rounds integers past 64 bits to floats, which would merge ids.
-_HUGE_INTEGER = r"[:,\[]\s*(?:-[0-9]{19}|[0-9]{20})"
 # Commas and opening brackets in a record: room for every field and the objects that hold it.
 _MAX_PARTS = 4 * MAX_FEATURES
 _TOO_LARGE = f"the record is past the limit of {MAX_FEATURES:,} fields or {MAX_NESTING} levels"
@@ -76,16 +72,15 @@ def _parse_all(records: list[bytes], text: pl.Series) -> tuple[list[Any], dict[i
     if reasons:
         records = [b"{}" if row in reasons else record for row, record in enumerate(records)]
     objects: list[Any] = []
-    parsed = map(orjson.loads, records)
+    parsed = map(jsonio.loads, records)
     while len(objects) < len(records):
         try:
             objects.extend(parsed)  # keeps what came before a fault, and goes on after it
-        except orjson.JSONDecodeError:
+        except jsonio.UNREADABLE:
             objects.append(None)
-    odd = set(text.str.contains(_HUGE_INTEGER).arg_true())
-    if set(map(type, objects)) != {dict}:
-        odd.update(row for row, value in enumerate(objects) if type(value) is not dict)
-    for row in odd:
+    if set(map(type, objects)) == {dict}:
+        return objects, reasons
+    for row in [row for row, value in enumerate(objects) if type(value) is not dict]:
         try:
             objects[row] = _parse_carefully(records[row])
         except RecordError as error:
@@ -94,7 +89,7 @@ def _parse_all(records: list[bytes], text: pl.Series) -> tuple[list[Any], dict[i
 
 
 def _parse_carefully(record: bytes) -> dict[str, Any]:
-    """Parse with Python's own reader, which keeps any integer and accepts the NaN it writes."""
+    """Parse with Python's own reader, which names the fault and accepts the NaN it writes."""
     try:
         value = json.loads(record.decode().removeprefix("\ufeff"))
         if type(value) is not dict:

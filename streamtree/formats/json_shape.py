@@ -4,8 +4,6 @@ Given a schema, polars drops unknown keys, turns numbers into strings and fails 
 one bad line. So it gets only the lines that a pattern shows to have none of those.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from typing import Any, NamedTuple

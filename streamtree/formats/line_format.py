@@ -1,7 +1,5 @@
 """What formats made of lines share: finding the records, and setting aside what is not text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -9,6 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from streamtree.base.limits import MAX_RECORD_BYTES
 from streamtree.formats.decoded import (
     MAX_CELLS,
     Context,
@@ -18,7 +17,6 @@ from streamtree.formats.decoded import (
     nulls,
     with_reasons,
 )
-from streamtree.limits import MAX_RECORD_BYTES
 
 # Bytes of an overlong record that are kept to show what it was.
 _KEPT_BYTES = 1_000

@@ -1,12 +1,10 @@
 """logfmt: `level=info msg="all done" took=12 cached`."""
 
-from __future__ import annotations
-
 import polars as pl
 
+from streamtree.base.limits import MAX_FEATURES
 from streamtree.formats.decoded import MAX_NAME_LENGTH, check_width, nulls
 from streamtree.formats.line_format import LineFormat
-from streamtree.limits import MAX_FEATURES
 
 _KEY = r'[^ \t="]+'
 _VALUE = r'(?:"(?:[^"\\]|\\.)*"|[^ \t"][^ \t]*)?'

@@ -1,7 +1,5 @@
 """Decoding Kafka messages, each of which is one record."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterable, Sequence
@@ -10,6 +8,7 @@ from itertools import islice
 
 import polars as pl
 
+from streamtree.base.records import Decoded
 from streamtree.errors import SettingsError
 from streamtree.formats.decoded import RowCap, nulls, with_reasons
 from streamtree.formats.delimited import Table
@@ -17,7 +16,6 @@ from streamtree.formats.detect import headless_format, new_context
 from streamtree.formats.dialect import Dialect
 from streamtree.formats.line_format import LineFormat
 from streamtree.formats.options import ReadOptions
-from streamtree.records import Decoded
 
 
 def decode_messages(

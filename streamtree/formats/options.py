@@ -1,7 +1,5 @@
 """What a user may say about how the input is written. All of it is optional."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

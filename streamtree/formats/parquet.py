@@ -1,16 +1,14 @@
 """Parquet columns, flattened into the cells that JSON would give."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
+from streamtree.base.limits import MAX_FEATURES, MAX_NESTING
 from streamtree.errors import StreamtreeError
 from streamtree.formats.cells import shown
-from streamtree.limits import MAX_FEATURES, MAX_NESTING
 
 MAGIC = b"PAR1"
 # pandas stores the old row numbers of a filtered or shuffled frame under such a name. As a feature

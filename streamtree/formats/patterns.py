@@ -1,15 +1,13 @@
 """Lines that a regular expression splits: the user's own, and web servers' access logs."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import polars as pl
 
+from streamtree.base.escape import printable
 from streamtree.errors import SettingsError
 from streamtree.formats.decoded import Context
 from streamtree.formats.line_format import LineFormat
-from streamtree.views.escape import printable
 
 _COLOUR_CODE = r"\x1b\[[0-9;]*m"
 _IN_QUOTES = r'(?:[^"\\]|\\.)*'

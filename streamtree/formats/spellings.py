@@ -1,7 +1,5 @@
 """How people write numbers and missing values."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from streamtree.errors import SettingsError

@@ -1,7 +1,5 @@
 """Finding a table's delimiter and header from its first lines."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from typing import NamedTuple

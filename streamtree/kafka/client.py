@@ -1,15 +1,13 @@
 """The little that streamtree needs from a Kafka client. Two libraries can provide it."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from streamtree.base.stop import Stop
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.kafka.options import client_options
-from streamtree.loop.stop import Stop
 
 # Seconds after which a question to the cluster counts as unanswered.
 REQUEST_SECONDS = 6
@@ -129,7 +127,7 @@ def unreachable(servers: str, cause: object) -> StreamtreeError:
     )
 
 
-def patiently(attempt: Callable[[], T], stop: Stop, *, quiet_seconds: float = 0) -> T:
+def patiently[T](attempt: Callable[[], T], stop: Stop, *, quiet_seconds: float = 0) -> T:
     """Repeat an attempt until the cluster is there for it, however long that takes."""
     pause, quiet_until = 0.1, time.monotonic() + quiet_seconds
     while True:

@@ -1,7 +1,5 @@
 """The adapter for confluent-kafka."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import time

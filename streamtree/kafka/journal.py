@@ -9,8 +9,6 @@ published. There are three kinds of entry:
   transaction, and knows whether the one that failed was committed after all.
 """
 
-from __future__ import annotations
-
 import collections
 import threading
 import time
@@ -18,8 +16,8 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import orjson
-
+from streamtree.base import jsonio
+from streamtree.base.stop import Stop
 from streamtree.errors import FormatError, StreamtreeError
 from streamtree.kafka.client import (
     TRANSACTION_SECONDS,
@@ -34,7 +32,6 @@ from streamtree.kafka.client import (
 )
 from streamtree.kafka.reader import POLL_MESSAGES, TopicReader
 from streamtree.kafka.topics import ensure_topic
-from streamtree.loop.stop import Stop
 
 VERSION = 1
 # Seconds between looks for another process's claim.
@@ -188,14 +185,14 @@ class Journal:
             raise failures[0] if failures else Unavailable("a transaction got no answer")
 
     def _encode(self, entry: Entry) -> Outgoing:
-        return Outgoing(self.topic, [None], [orjson.dumps({"version": VERSION, **entry})], 0)
+        return Outgoing(self.topic, [None], [jsonio.dumps({"version": VERSION, **entry})], 0)
 
     def _decode(self, message: Message) -> Entry:
         try:
-            entry = orjson.loads(message[3] or b"")
+            entry = jsonio.loads(message[3] or b"")
             if entry["version"] == VERSION:
                 return entry
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             pass
         raise FormatError(
             f"offset {message[1]} of {self.topic} is not a journal entry that this release reads"

@@ -1,7 +1,5 @@
 """The user's client settings, with secrets from the environment."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Mapping

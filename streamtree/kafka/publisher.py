@@ -1,18 +1,16 @@
 """Everything that one job writes to Kafka."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING
 
-from streamtree.kafka.address import is_kafka, parse_address
+from streamtree.base.locations import is_kafka, parse_address
+from streamtree.base.stop import Stop
 from streamtree.kafka.client import REQUEST_SECONDS, Client, Offsets, patiently
 from streamtree.kafka.journal import Entry, Journal
 from streamtree.kafka.reader import TopicReader, lost
 from streamtree.kafka.snapshots import SnapshotTopic
 from streamtree.kafka.topics import REJECT_CONFIGS, LineTopic
-from streamtree.loop.stop import Stop
-from streamtree.settings import Settings
+from streamtree.loop.settings import Settings
 
 if TYPE_CHECKING:
     from streamtree.loop.step import Output

@@ -1,7 +1,5 @@
 """The adapter for kafka-python."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import ssl

@@ -1,7 +1,5 @@
 """Reading all partitions of a topic from exact offsets, through outages, never skipping."""
 
-from __future__ import annotations
-
 import bisect
 import logging
 import time
@@ -9,6 +7,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
+from streamtree.base.stop import Stop
 from streamtree.errors import StreamtreeError
 from streamtree.kafka.client import (
     Client,
@@ -21,7 +20,6 @@ from streamtree.kafka.client import (
     give_up_if,
     patiently,
 )
-from streamtree.loop.stop import Stop
 
 # Seconds between looks for new partitions. The look also notices an outage.
 REFRESH_SECONDS = 3

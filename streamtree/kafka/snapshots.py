@@ -4,23 +4,20 @@ A message's key is `<model>/<part>`, so compaction keeps one snapshot of each mo
 a line of JSON that says which part of which snapshot it is, then that part of a zstd frame.
 """
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import zlib
 from collections.abc import Mapping
+from compression import zstd
 from typing import Any
 
-import orjson
-import zstandard
-
+from streamtree.base import jsonio
+from streamtree.base.locations import parse_address
+from streamtree.base.stop import Stop
 from streamtree.errors import FormatError
-from streamtree.kafka.address import parse_address
 from streamtree.kafka.client import Client, Message, Outgoing, connect
 from streamtree.kafka.reader import POLL_MESSAGES, TopicReader
 from streamtree.kafka.topics import ensure_topic, usable_bytes
-from streamtree.loop.stop import Stop
 
 FORMAT = "streamtree.snapshot-part/1"
 # The open segment is never compacted and a new reader must cross it, so it is kept small.
@@ -41,7 +38,7 @@ class SnapshotTopic:
         self.limit = usable_bytes(client, topic, stop)
 
     def messages(self, model: str, snapshot: bytes) -> Outgoing:
-        packed = zstandard.compress(snapshot)
+        packed = zstd.compress(snapshot)
         size = self.limit - HEADER_BYTES - len(model.encode())
         starts = range(0, len(packed), size)
         head = {
@@ -51,7 +48,7 @@ class SnapshotTopic:
         }
         keys = [f"{model}/{part}".encode() for part in range(len(starts))]
         values = [
-            orjson.dumps({**head, "part": part}) + b"\n" + packed[start : start + size]
+            jsonio.dumps({**head, "part": part}) + b"\n" + packed[start : start + size]
             for part, start in enumerate(starts)
         ]
         # One partition for all of a model's parts keeps its snapshots in order.
@@ -116,9 +113,9 @@ class SnapshotReader:
         line, _, body = value.partition(b"\n")
         where = f"offset {offset} of {self._reader.topic}"
         try:
-            head = orjson.loads(line)
+            head = jsonio.loads(line)
             form, digest, part, count = (head[k] for k in ("format", "sha256", "part", "parts"))
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise FormatError(f"{where} is not a part of a snapshot") from None
         if form != FORMAT:
             raise FormatError(f"{where} has the format {form!r}; upgrade streamtree")
@@ -142,8 +139,9 @@ class SnapshotReader:
 
 def _unpack(packed: bytes) -> bytes:
     try:
-        if not 0 <= zstandard.frame_content_size(packed) <= MAX_SNAPSHOT_BYTES:
+        size = zstd.get_frame_info(packed).decompressed_size
+        if size is None or size > MAX_SNAPSHOT_BYTES:
             raise FormatError(f"a snapshot is past the limit of {MAX_SNAPSHOT_BYTES:,} bytes")
-        return zstandard.decompress(packed)
-    except zstandard.ZstdError as error:
+        return zstd.decompress(packed)
+    except zstd.ZstdError as error:
         raise FormatError(f"a snapshot is damaged: {error}") from None

@@ -1,18 +1,16 @@
 """A Kafka topic as a source of records."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
+from streamtree.base.records import Batch
 from streamtree.formats import ReadOptions
 from streamtree.formats.messages import MessageDecoder
 from streamtree.kafka.client import Message, Offsets
 from streamtree.kafka.reader import BATCH_BYTES, TopicReader, message_bytes, offsets_of
-from streamtree.records import Batch
 
 # Seconds that a read waits for a first message. It is short because a job with labels has two
 # topics to watch.

@@ -1,18 +1,16 @@
 """The topics that a job writes: making them, and keeping messages within their limits."""
 
-from __future__ import annotations
-
 import logging
 import time
 from typing import TYPE_CHECKING, Any
 
-import orjson
 import polars as pl
 
+from streamtree.base import jsonio
+from streamtree.base.limits import MAX_RECORD_BYTES
+from streamtree.base.stop import Stop
 from streamtree.errors import StreamtreeError
 from streamtree.kafka.client import REQUEST_SECONDS, Client, Outgoing, Topic, Unavailable, patiently
-from streamtree.limits import MAX_RECORD_BYTES
-from streamtree.loop.stop import Stop
 
 if TYPE_CHECKING:
     from streamtree.loop.step import Lines
@@ -93,11 +91,11 @@ class LineTopic:
 
 def _cut(line: bytes, room: int) -> bytes:
     """Leave out the longest members, and list them. A refused message would stop the job."""
-    members: dict[str, Any] = orjson.loads(line)
-    for name in sorted(members, key=lambda name: -len(orjson.dumps(members[name]))):
+    members: dict[str, Any] = jsonio.loads(line)
+    for name in sorted(members, key=lambda name: -len(jsonio.dumps(members[name]))):
         if len(line) <= room:
             break
         del members[name]
         members.setdefault("left_out", []).append(name)
-        line = orjson.dumps(members)
+        line = jsonio.dumps(members)
     return line

@@ -1,7 +1,5 @@
 """A folder that holds a job's two newest checkpoints."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import re
@@ -9,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from streamtree.atomic import write_atomically
+from streamtree.base.atomic import write_atomically
+from streamtree.base.blocks import read_block, write_block
+from streamtree.base.locks import lock
 from streamtree.errors import FormatError, StreamtreeError
-from streamtree.loop.blocks import read_block, write_block
-from streamtree.loop.locks import lock
 from streamtree.loop.step import Step
 
 MAGIC = b"streamtree.checkpoint\n"

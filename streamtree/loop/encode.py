@@ -3,19 +3,17 @@
 A line depends on its own record alone, never on the rest of its batch.
 """
 
-from __future__ import annotations
-
 import base64
 import itertools
 from typing import Any
 
 import numpy as np
-import orjson
 import polars as pl
 from numpy.typing import NDArray
 
+from streamtree.base import jsonio
+from streamtree.base.outcome import Label, Outcome
 from streamtree.loop.scores import label_text
-from streamtree.outcome import Label, Outcome
 
 
 def encode_predictions(
@@ -62,7 +60,19 @@ def _original(record: bytes | None) -> dict[str, str | None]:
 
 
 def _dumps(value: Any) -> str:
-    return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS).decode()
+    return jsonio.dumps(_with_text_keys(value)).decode()
+
+
+def _with_text_keys(value: Any) -> Any:
+    """Spell the labels that key a path's counts as JSON does."""
+    if isinstance(value, list):
+        return list(map(_with_text_keys, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        str(key).lower() if isinstance(key, bool) else key: _with_text_keys(item)
+        for key, item in value.items()
+    }
 
 
 def _to_json(values: pl.Series) -> pl.Series:

@@ -1,15 +1,13 @@
 """A job's input: its records and its labels, taken in turns."""
 
-from __future__ import annotations
-
 import time
 import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from streamtree.base.records import Batch
 from streamtree.loop.late_labels import LateLabels
-from streamtree.records import Batch
 
 RECORDS, LABELS = "records", "labels"
 # Rows in one turn of a job with two sources.

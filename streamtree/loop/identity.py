@@ -1,17 +1,15 @@
 """What makes two runs the same job: its name, and the settings that give its model meaning."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
 from pathlib import PurePath
 from typing import Any
 
+from streamtree.base.locations import is_kafka, parse_address
 from streamtree.errors import SettingsError
-from streamtree.kafka.address import is_kafka, parse_address
+from streamtree.loop.settings import Settings
 from streamtree.loop.step import Step
-from streamtree.settings import Settings
 
 
 def places(settings: Settings) -> list[str]:

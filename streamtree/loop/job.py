@@ -12,24 +12,22 @@ A restart loads the checkpoint and cuts the files back to it, which undoes steps
 replays the journal without publishing to Kafka, which redoes them for every step 4 that happened.
 """
 
-from __future__ import annotations
-
 import contextlib
 import logging
 from typing import TYPE_CHECKING, Any
 
+from streamtree.base.records import Batch
+from streamtree.base.stop import Stop, stop_on_signals
 from streamtree.loop.checkpoints import Checkpoints
 from streamtree.loop.feed import LABELS, RECORDS, Feed
 from streamtree.loop.identity import check_meaning, fingerprint, job_name, meaning
+from streamtree.loop.outputs import Outputs
 from streamtree.loop.places import check_outputs, open_cluster, open_source
 from streamtree.loop.progress import Progress
 from streamtree.loop.sanity import Sanity
 from streamtree.loop.schedule import Schedule
+from streamtree.loop.settings import Settings
 from streamtree.loop.step import Output, Step
-from streamtree.loop.stop import Stop, stop_on_signals
-from streamtree.records import Batch
-from streamtree.settings import Settings
-from streamtree.sinks.outputs import Outputs
 
 if TYPE_CHECKING:
     from streamtree.kafka.publisher import Publisher

@@ -1,7 +1,5 @@
 """Joining records with labels that come apart from them, in either order, by id."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -10,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from streamtree.base.records import Prepared
 from streamtree.loop.scores import label_text
-from streamtree.records import Prepared
 
 # A waiting record: its features as JSON, then its coded prediction or None. A list, because the
 # prediction is filled in once the model has seen the batch.

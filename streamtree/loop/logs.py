@@ -1,14 +1,12 @@
 """Log lines on standard error: plain for a terminal, with time and level for a service."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import sys
 import time
 from collections.abc import Iterator
 
-from streamtree.views.escape import printable
+from streamtree.base.escape import printable
 
 # Wipes the progress line, which would otherwise run into whatever is printed next.
 CLEAR_LINE = "\r\x1b[K"

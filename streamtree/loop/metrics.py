@@ -1,7 +1,5 @@
 """A job's figures, served to Prometheus."""
 
-from __future__ import annotations
-
 import dataclasses
 import time
 from collections.abc import Iterator

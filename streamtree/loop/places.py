@@ -1,7 +1,5 @@
 """Opening what a job reads, and checking that what it writes collides with nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os
@@ -11,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from streamtree.base.locations import is_kafka, parse_address
+from streamtree.base.stop import Stop
 from streamtree.errors import SettingsError
-from streamtree.kafka.address import is_kafka, parse_address
+from streamtree.files.source import open_files
 from streamtree.loop.identity import job_name, places
-from streamtree.loop.stop import Stop
-from streamtree.settings import Settings
-from streamtree.sources import open_files
+from streamtree.loop.settings import Settings
 
 if TYPE_CHECKING:
     from streamtree.kafka.client import Client

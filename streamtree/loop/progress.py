@@ -1,7 +1,5 @@
 """Showing how a job is going: a live line on a terminal, log lines and metrics elsewhere."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import sys
@@ -10,9 +8,9 @@ from typing import Any
 
 from streamtree.loop.feed import Feed
 from streamtree.loop.logs import CLEAR_LINE
+from streamtree.loop.settings import Settings
 from streamtree.loop.step import Step
 from streamtree.loop.summary import format_score
-from streamtree.settings import Settings
 
 UPDATE_SECONDS = 0.2
 RATE_SECONDS = 2

@@ -1,13 +1,11 @@
 """Learning again, in the journal's order, what was published after the checkpoint."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from streamtree.base.locations import is_kafka
 from streamtree.errors import StreamtreeError
-from streamtree.kafka.address import is_kafka
 from streamtree.kafka.journal import Entry
 from streamtree.kafka.reader import lost
 from streamtree.loop.feed import LABELS, RECORDS

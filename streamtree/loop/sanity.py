@@ -1,17 +1,15 @@
 """Failing a run that is plainly set up wrong, where it would otherwise learn nothing quietly."""
 
-from __future__ import annotations
-
 import logging
 
+from streamtree.base.limits import MAX_FEATURES
+from streamtree.base.locations import is_kafka
+from streamtree.base.records import Batch
 from streamtree.errors import SettingsError, StreamtreeError
-from streamtree.kafka.address import is_kafka
-from streamtree.limits import MAX_FEATURES
 from streamtree.loop.feed import LABELS, RECORDS, Feed
 from streamtree.loop.identity import is_endless
+from streamtree.loop.settings import Settings
 from streamtree.loop.step import Step
-from streamtree.records import Batch
-from streamtree.settings import Settings
 
 # A run fails if more than this share of its rows are rejected.
 MAX_REJECTED = 0.9

@@ -1,13 +1,11 @@
 """When the next snapshot or checkpoint is due."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import time
 from collections.abc import Iterator
 
-from streamtree.settings import Every
+from streamtree.loop.settings import Every
 
 DEFAULT_SECONDS = 30
 FIRST_DOUBLING = 1_000

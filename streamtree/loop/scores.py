@@ -1,13 +1,11 @@
 """How good the predictions were, beside two baselines. Nothing depends on the batches' sizes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamtree.outcome import Label
+from streamtree.base.outcome import Label
 
 # Scored records in the rolling score.
 RECENT = 1_000

@@ -1,7 +1,5 @@
 """What the loop does with one batch, whatever it came from and wherever it goes."""
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import logging
@@ -12,19 +10,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from streamtree.base.blocks import read_block, write_block
+from streamtree.base.outcome import Outcome
+from streamtree.base.records import Batch, Prepared
 from streamtree.errors import FormatError, SettingsError
 from streamtree.fields import Fields
 from streamtree.formats.decoded import with_reasons
-from streamtree.loop.blocks import read_block, write_block
 from streamtree.loop.encode import encode_predictions, encode_rejects
 from streamtree.loop.late_labels import LateLabels, Plan, plain_plan
 from streamtree.loop.scores import ClassScores, ErrorScores, Scores
-from streamtree.outcome import Outcome
-from streamtree.records import Batch, Prepared
 
 if TYPE_CHECKING:
-    from streamtree.settings import Settings
-    from streamtree.snapshot import Snapshot
+    from streamtree.estimators.snapshot import Snapshot
+    from streamtree.loop.settings import Settings
 
 STATE_VERSION = 1
 # Large enough that a batch's fixed costs, a transaction above all, vanish beside its records.
@@ -243,7 +241,7 @@ class Step:
         if state["version"] != STATE_VERSION:
             raise FormatError(f"its state has version {state['version']}; upgrade streamtree")
         if self.learns:
-            from streamtree.estimators.storage import read_model
+            from streamtree.model.storage import read_model
 
             self.model = read_model(file)
             self.fields = Fields.from_state(state["fields"])

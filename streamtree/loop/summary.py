@@ -1,12 +1,10 @@
 """The closing summary, for people or as JSON."""
 
-from __future__ import annotations
-
 import json
 import sys
 from typing import Any
 
-from streamtree.settings import Settings
+from streamtree.loop.settings import Settings
 
 _BASELINES = {"majority": "commonest label", "mean": "mean", "repeat_last": "last label"}
 

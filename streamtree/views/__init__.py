@@ -1,7 +1,5 @@
 """Text, rules, pictures and pages of a tree, each made from a snapshot document."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """What was restructured between two snapshots of a tree."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from streamtree.views import phrases

@@ -3,14 +3,12 @@
 The lines are an SVG that stretches and the labels are HTML, so text keeps its size on a phone.
 """
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from streamtree.views.escape import markup
+from streamtree.base.escape import markup
 
 # The part of a run that a rolling score covers: enough to calm noise, and still show a drift.
 _WINDOW_SHARE = 0.04

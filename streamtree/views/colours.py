@@ -1,7 +1,5 @@
 """The colours of classes and curves."""
 
-from __future__ import annotations
-
 import colorsys
 import functools
 

@@ -1,7 +1,5 @@
 """A tree in Graphviz's DOT language."""
 
-from __future__ import annotations
-
 from streamtree.views import phrases
 from streamtree.views.colours import colour
 from streamtree.views.outline import Outline, Row

@@ -1,7 +1,5 @@
 """A tree as if-then rules: one for each leaf, with one condition for each feature."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Mapping

@@ -1,12 +1,10 @@
 """How much each feature's tests gain."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections import defaultdict
 
-from streamtree.snapshot_format import trees_of
+from streamtree.base.snapshot_format import trees_of
 from streamtree.views.tree import Document, Feature, Node, children_of
 
 

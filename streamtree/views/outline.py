@@ -1,12 +1,10 @@
 """The nodes that a view shows, in reading order. Every view of a tree is a loop over these."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from streamtree.base.snapshot_format import trees_of
 from streamtree.errors import SettingsError
-from streamtree.snapshot_format import trees_of
 from streamtree.views.phrases import counted
 from streamtree.views.pruning import choose_children
 from streamtree.views.tree import (

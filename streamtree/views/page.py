@@ -1,12 +1,10 @@
 """The frame of a self-contained HTML page."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from importlib import resources
 
-from streamtree.views.escape import markup
+from streamtree.base.escape import markup
 
 
 def asset(name: str) -> str:

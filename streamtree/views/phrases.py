@@ -1,12 +1,10 @@
 """How every view words a number, a name, a condition and a node's answer."""
 
-from __future__ import annotations
-
 import functools
 import re
 from typing import Any
 
-from streamtree.views.escape import printable
+from streamtree.base.escape import printable
 from streamtree.views.tree import Edge, Node, answer_of, weight_of
 
 _PLAIN_WORD = re.compile(r"[\w.+/:@-]+")

@@ -1,7 +1,5 @@
 """Virtual pruning: choosing the part of a large tree that is worth reading."""
 
-from __future__ import annotations
-
 import functools
 import heapq
 import math

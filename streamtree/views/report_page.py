@@ -1,14 +1,12 @@
 """The HTML report: each snapshot is cut down to a frame of JSON, which `report.js` displays."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from streamtree.base.snapshot_format import trees_of
 from streamtree.errors import FormatError, SettingsError
-from streamtree.snapshot_format import trees_of
 from streamtree.views import phrases
 from streamtree.views.changes import Change, changes_between
 from streamtree.views.chart import Curve, Event, line_chart, percentage, rolling

@@ -4,16 +4,14 @@ The tree grows to the right: leaves stack down the page, where labels need no ex
 There is no style sheet, since in a notebook it would apply to the whole page.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import unicodedata
 from typing import Any
 
+from streamtree.base.escape import markup
 from streamtree.views import phrases
 from streamtree.views.colours import colour
-from streamtree.views.escape import markup
 from streamtree.views.outline import Outline, Row
 from streamtree.views.tree import weight_of
 

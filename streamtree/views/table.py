@@ -1,7 +1,5 @@
 """A tree as a table with one row for each node."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from streamtree.views import phrases

@@ -1,7 +1,5 @@
 """A tree as indented text, and one record's path through it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from streamtree.views import phrases

@@ -1,10 +1,8 @@
 """Reading the nodes of a snapshot document."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
-from streamtree.snapshot_format import FOREST_FORMAT, trees_of
+from streamtree.base.snapshot_format import FOREST_FORMAT, trees_of
 
 Document = dict[str, Any]
 Node = dict[str, Any]

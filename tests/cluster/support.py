@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import streamtree
 from streamtree.cluster.models import Models
-from streamtree.settings import Settings
+from streamtree.loop.settings import Settings
 from tests.loop import support
 
 

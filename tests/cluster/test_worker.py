@@ -15,9 +15,9 @@ from quixstreams import Application
 from quixstreams.sinks import BatchingSink, SinkBackpressureError
 
 import streamtree
+from streamtree.base.stop import stop_on_signals
 from streamtree.cluster import predict_then_learn
 from streamtree.errors import SettingsError
-from streamtree.loop.stop import stop_on_signals
 from tests.cluster.support import check_against_oracle, keyed_stream
 from tests.cluster.workers import KEYS
 from tests.kafka.broker import free_port, wait_until

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from streamtree.fields import Fields
+from streamtree.files.source import open_files
 from streamtree.formats import ReadOptions, decode_messages
 from streamtree.formats.cells import as_text
-from streamtree.sources import open_files
 
 
 class Row(NamedTuple):

@@ -8,7 +8,7 @@ import pytest
 
 from streamtree.errors import FormatError, SettingsError
 from streamtree.fields import Fields, features
-from streamtree.sources.text_file import HEAD_LINES
+from streamtree.files.text_file import HEAD_LINES
 from tests.files.reading import consume, read, rejected, values
 
 

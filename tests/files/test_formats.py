@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from streamtree.base.limits import MAX_FEATURES, MAX_NESTING
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.fields import Fields
 from streamtree.formats import ReadOptions, decode_messages, take
 from streamtree.formats.decoded import MAX_CELLS
-from streamtree.limits import MAX_FEATURES, MAX_NESTING
 from tests.files.reading import Row, cells, consume, read, records, rejected, values
 
 ACCESS = (

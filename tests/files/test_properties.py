@@ -10,14 +10,15 @@ import struct
 
 import pytest
 
+from streamtree.base.limits import MAX_RECORD_BYTES
 from streamtree.errors import StreamtreeError
 from streamtree.fields import Fields
+from streamtree.files import lines, text_file
+from streamtree.files.source import open_files
 from streamtree.formats import ReadOptions, decode_messages, json_lines
 from streamtree.formats.decoded import Context
 from streamtree.formats.delimited import Table
 from streamtree.formats.dialect import ArffDialect, Dialect
-from streamtree.limits import MAX_RECORD_BYTES
-from streamtree.sources import lines, open_files, text_file
 from tests.files.reading import cells, consume, drain, read, rows_of
 from tests.files.test_formats import ACCESS, ARFF
 

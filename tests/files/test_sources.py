@@ -5,15 +5,17 @@ import os
 import random
 import shutil
 import sys
+from compression import zstd
 
 import polars as pl
 import pytest
-import zstandard
 
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.fields import Fields
+from streamtree.files import followed_file
+from streamtree.files import source as files
+from streamtree.files.source import open_files
 from streamtree.formats import ReadOptions
-from streamtree.sources import files, followed_file, open_files
 from tests.files.reading import drain, read, values
 
 
@@ -84,7 +86,7 @@ def test_a_wrong_path_is_explained(tmp_path, name, cause):
         read(tmp_path / name)
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
 def test_a_cut_archive_gives_its_whole_lines_and_then_fails(save, opened, compress):
     expected = random.Random(0).sample(range(10**6), 60_000)
     packed = compress(table(expected).encode())

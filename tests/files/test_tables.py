@@ -1,13 +1,13 @@
 """CSV and TSV, clean and as people save them."""
 
 import gzip
+from compression import zstd
 
 import pytest
-import zstandard
 
+from streamtree.base.limits import MAX_RECORD_BYTES
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.fields import Fields
-from streamtree.limits import MAX_RECORD_BYTES
 from tests.files.reading import Row, read, records, rejected, values
 
 HEADER, *BODY = LINES = [
@@ -67,7 +67,7 @@ AS_SAVED = {
     },
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip members": b"".join(gzip.compress(f"{line}\n".encode()) for line in LINES) + b"\0" * 9,
-    "zstd frames": b"".join(zstandard.compress(f"{line}\n".encode()) for line in LINES),
+    "zstd frames": b"".join(zstd.compress(f"{line}\n".encode()) for line in LINES),
 }
 
 

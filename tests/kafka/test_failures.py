@@ -221,7 +221,7 @@ ASK_FOR_OFFSETS = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from streamtree.kafka.client import connect, patiently
-from streamtree.loop.stop import Stop
+from streamtree.base.stop import Stop
 
 def ask(client):
     return patiently(lambda: client.committed("in"), Stop())

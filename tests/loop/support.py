@@ -22,8 +22,8 @@ FEATURES = ("x", "y", "colour")
 FILE_STEPS = [
     ("before", "streamtree.loop.step:Step.process"),
     ("after", "streamtree.loop.step:Step.process"),
-    ("after", "streamtree.sinks.outputs:Outputs.write"),
-    ("after", "streamtree.sinks.outputs:Outputs.progress"),
+    ("after", "streamtree.loop.outputs:Outputs.write"),
+    ("after", "streamtree.loop.outputs:Outputs.progress"),
     ("after", "streamtree.loop.step:Step.write"),
     ("after", "streamtree.loop.checkpoints:Checkpoints.save"),
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import streamtree
-from streamtree.sinks.snapshot_folder import list_snapshots
+from streamtree.files.snapshots import list_snapshots
 from tests.loop import support
 from tests.loop.support import label_of, read_jsonl, run, stream, unlabelled, write_csv, write_jsonl
 

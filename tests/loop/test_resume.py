@@ -82,8 +82,8 @@ def test_a_signal_finishes_the_batch_and_checkpoints(check, action):
 @pytest.mark.parametrize(
     "place",
     [
-        "streamtree.sinks.outputs:Outputs.write",
-        "streamtree.sinks.snapshot_folder:SnapshotFolder.write",
+        "streamtree.loop.outputs:Outputs.write",
+        "streamtree.files.snapshots:SnapshotFolder.write",
         "streamtree.loop.checkpoints:Checkpoints.save",
     ],
 )

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import streamtree
+from streamtree.files.snapshots import list_snapshots
 from streamtree.loop import step
-from streamtree.sinks.snapshot_folder import list_snapshots
 from tests.loop import support
 from tests.loop.support import read_jsonl, run, stream, write_csv, write_jsonl
 

@@ -5,9 +5,9 @@ import itertools
 import random
 
 import numpy as np
-import orjson
 import pytest
 
+from streamtree.base import jsonio
 from streamtree.loop.scores import MAX_POINTS, ClassScores, ErrorScores
 
 
@@ -18,9 +18,9 @@ def feed(kind, labels, predictions, classes, rng):
     for start, end in itertools.pairwise([0, *cuts, len(labels)]):
         coded = [scores.code(np.array(v[start:end]), classes) for v in (labels, predictions)]
         scores.add(*coded, np.arange(start, end) + 1)
-        state = orjson.dumps(scores.state(), option=orjson.OPT_SERIALIZE_NUMPY)
+        state = jsonio.dumps(scores.state())
         scores = kind()
-        scores.restore(orjson.loads(state))
+        scores.restore(jsonio.loads(state))
     return scores
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from streamtree.base.locations import parse_address
 from streamtree.errors import SettingsError
 from streamtree.formats import ReadOptions
-from streamtree.kafka.address import parse_address
 from streamtree.kafka.options import client_options
 from streamtree.loop.identity import job_name
+from streamtree.loop.settings import Every, Settings, add_flags, load_settings
 from streamtree.loop.step import Step
-from streamtree.settings import Every, Settings, add_flags, load_settings
 from tests.loop.support import ROOT, run, stream, write_csv
 
 

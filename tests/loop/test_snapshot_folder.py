@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from streamtree.errors import StreamtreeError
-from streamtree.sinks.snapshot_folder import SnapshotFolder, list_snapshots
+from streamtree.files.snapshots import SnapshotFolder, list_snapshots
 from tests.loop.support import run, stream, write_csv
 
 

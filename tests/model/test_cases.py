@@ -14,9 +14,9 @@ import polars as pl
 import pytest
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIForestClassifier, ITIRegressor, Snapshot
+from streamtree.base.limits import MAX_CLASSES, MAX_FEATURES
 from streamtree.errors import RecordError, SettingsError
 from streamtree.estimators import parameters
-from streamtree.limits import MAX_CLASSES, MAX_FEATURES
 from tests.model.streams import fed, noisy_stream
 
 both = pytest.mark.parametrize("make", [ID5RClassifier, lambda: ITIClassifier(min_gain=0)])

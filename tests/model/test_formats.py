@@ -8,7 +8,7 @@ import pytest
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIRegressor, Snapshot
 from streamtree.errors import FormatError
-from streamtree.estimators.storage import read_model
+from streamtree.model.storage import read_model
 from tests.model.streams import awkward_stream, fed, noisy_stream
 
 STORED = Path(__file__).with_name("stored")

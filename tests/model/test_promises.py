@@ -14,7 +14,7 @@ from river import drift
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIForestClassifier, ITIRegressor, Snapshot
 from streamtree.errors import RecordError
-from streamtree.estimators.storage import read_model
+from streamtree.model.storage import read_model
 from tests.model.streams import awkward_stream, fed, noisy_stream
 
 MODELS = {

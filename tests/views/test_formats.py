@@ -10,8 +10,8 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from streamtree import views
+from streamtree.base.escape import printable
 from streamtree.errors import SettingsError
-from streamtree.views.escape import printable
 from tests.views import documents
 from tests.views.documents import leaves, split, tree
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from streamtree import ITIClassifier, Snapshot
-from streamtree.sinks.snapshot_folder import list_snapshots
+from streamtree.files.snapshots import list_snapshots
 from tests.kafka.broker import wait_until
 from tests.views import documents
 

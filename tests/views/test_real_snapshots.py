@@ -8,7 +8,7 @@ import pytest
 
 import streamtree
 from streamtree import views
-from streamtree.sinks.snapshot_folder import list_snapshots
+from streamtree.files.snapshots import list_snapshots
 from tests.views import documents
 
 SCHEMA = json.loads((resources.files("streamtree") / "snapshot.schema.json").read_text())

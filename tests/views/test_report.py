@@ -1,7 +1,7 @@
 import pytest
 
 from streamtree import views
-from streamtree.views.escape import printable
+from streamtree.base.escape import printable
 from tests.views import documents
 from tests.views.documents import HOSTILE, leaves, tree
 

@@ -1,0 +1,1 @@
+"""What every layer shares: limits, contracts, locations, checksummed blocks, escaping."""

@@ -1,0 +1,35 @@
+"""What a model or snapshot says about a batch of records."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Label = str | int | bool
+
+
+class Drift(NamedTuple):
+    """A cut made by the drift detector."""
+
+    row: int  # the record, within its batch, after which the cut was made
+    dropped: int  # how many held records it removed
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One entry per row of the batch. No entry depends on where the batch began or ended."""
+
+    # The labels known after the last row, in order of first appearance. Empty for regression.
+    classes: list[Label]
+    # Shape (rows, classes). NaN where the class was not yet known or the row was not predicted.
+    probabilities: NDArray[Any]
+    # An index into `classes`, or -1 for no prediction. For regression a float, or NaN.
+    predictions: NDArray[Any]
+    # Each row's own label, coded as `predictions` is, so `1` and `"1"` have one index.
+    labels: NDArray[Any]
+    # The reason for each row that was neither predicted nor learned.
+    refused: dict[int, str] = field(default_factory=dict)
+    drifts: list[Drift] = field(default_factory=list)
+    # With `explain=True`: for each row, the steps from the root that its prediction took.
+    paths: list[list[dict[str, Any]] | None] | None = None

@@ -1,0 +1,132 @@
+"""The snapshot format's names, and the check that a document is sound. See docs/snapshots.md."""
+
+import math
+import reprlib
+from typing import Any
+
+from streamtree.errors import FormatError
+
+TREE_FORMAT, FOREST_FORMAT = "streamtree.tree/1", "streamtree.forest/1"
+_N_EXPERTS = 12
+_BINARY_OPS = (["<=", ">"], ["==", "!="])
+
+
+def trees_of(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return document["trees"] if document["format"] == FOREST_FORMAT else [document]
+
+
+def _require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise FormatError(fault)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
+
+
+def _are_distinct(items: Any, *kinds: type) -> bool:
+    return type(items) is list and set(map(type, items)) <= {*kinds} and len({*items}) == len(items)
+
+
+def _children(node: dict[str, Any], kinds: dict[Any, bool]) -> list[Any]:
+    """Check an inner node's test, and return its children."""
+    branches, missing, name = node["branches"], node.get("missing"), node["feature"]
+    ops, children = [b["op"] for b in branches], [b["node"] for b in branches]
+    _require(type(name) in (str, int), "its feature is not a name")
+    if ops == ["present"]:
+        return [*children, missing]
+    values = [branch["value"] for branch in branches]
+    nominal = ops[0] == "=="
+    _require(kinds.setdefault(name, nominal) == nominal, "its feature is both numeric and nominal")
+    if ops in _BINARY_OPS:
+        is_value = _is_number(values[0]) or (nominal and type(values[0]) in (str, bool))
+        _require(is_value and values[0] == values[1], "its branches do not test one value")
+        _require(missing is None or missing in children, "its missing values go to no branch")
+        return children
+    _require(set(ops) == {"=="}, "its branches are no known test")
+    _require(_are_distinct(values, str, int, float, bool), "its values are not distinct")
+    return children if missing is None else [*children, missing]
+
+
+def _weights(tree: dict[str, Any], regression: bool) -> list[int]:
+    nodes, n_classes = tree["nodes"], len(tree["classes"])
+    if regression:
+        _require(all(_is_number(node["mean"]) for node in nodes), "a mean is not a number")
+        counts = weights = [node["count"] for node in nodes]
+    else:
+        _require(
+            all(len(node["counts"]) == n_classes for node in nodes), "counts and classes differ"
+        )
+        counts = [count for node in nodes for count in node["counts"]]
+        weights = [sum(node["counts"]) for node in nodes]
+    are_whole = set(map(type, counts)) <= {int} and min(counts, default=0) >= 0
+    _require(are_whole and max(weights) < 2**53, "a count is not a whole number")
+    return weights
+
+
+def _check_tree(tree: dict[str, Any], regression: bool, kinds: dict[Any, bool]) -> None:
+    nodes = tree["nodes"]
+    _require(type(nodes) is list and nodes, "it has no nodes")
+    weights, reached = _weights(tree, regression), bytearray(len(nodes))
+    for index, node in enumerate(nodes):
+        try:
+            _require(reached[index] or not index, "no branch leads to it")
+            if "feature" not in node and "branches" not in node:
+                continue
+            weight = 0
+            for child in _children(node, kinds):
+                is_below = type(child) is int and index < child < len(nodes)
+                _require(is_below and not reached[child], "a branch leads to no node of its own")
+                _require(weights[child], "a branch holds no records")
+                reached[child], weight = True, weight + weights[child]
+            _require(weight == weights[index], "its counts are not the sum of its branches'")
+        except FormatError as error:
+            raise FormatError(f"node {index}: {error}") from None
+
+
+def _check_smoothing(tree: dict[str, Any], n_classes: int) -> None:
+    smoothing = tree["smoothing"]
+    lengths = {"strengths": _N_EXPERTS, "mix": _N_EXPERTS}
+    for name, length in (lengths | {"recent": len(tree["nodes"]) * (2 + 2 * n_classes)}).items():
+        numbers = smoothing[name]
+        fits = len(numbers) == length and set(map(type, numbers)) <= {int, float}
+        _require(fits and math.isfinite(sum(numbers)), "its smoothing does not fit its nodes")
+
+
+def _check_contents(document: dict[str, Any]) -> None:
+    regression = document.get("task") == "regression"
+    classes, trees = document["classes"], trees_of(document)
+    known = document.get("known_classes", classes)
+    are_labels = _are_distinct(classes, str, int, bool) and _are_distinct(known, str, int, bool)
+    _require(are_labels and {*classes} <= {*known}, "its classes are not distinct labels")
+    _require(not (regression and known), "a regression tree has classes")
+    _require(type(trees) is list and trees, "it has no trees")
+    features = document.get("features", [])
+    _require(
+        _are_distinct([each["name"] for each in features], str, int), "a feature is not a name"
+    )
+    kinds = {each["name"]: each["kind"] == "nominal" for each in features}
+    for tree in trees:
+        _require(tree["classes"] == classes, "its trees have different classes")
+        _check_tree(tree, regression, kinds)
+        if "smoothing" in tree or "smoothing" in trees[0]:
+            _check_smoothing(tree, 1 if regression else len(known))
+
+
+def check_document(document: Any) -> None:
+    """Raise FormatError unless `document` is a whole snapshot that this release can read."""
+    name = document.get("format") if isinstance(document, dict) else None
+    if name not in (TREE_FORMAT, FOREST_FORMAT):
+        if isinstance(name, str) and name.startswith(("streamtree.tree/", "streamtree.forest/")):
+            raise FormatError(
+                f"the snapshot is in the newer format {reprlib.repr(name)}; upgrade streamtree"
+            )
+        raise FormatError(f'this is not a streamtree snapshot: its "format" is not {TREE_FORMAT}')
+    try:
+        _check_contents(document)
+    except FormatError as error:
+        raise FormatError(f"the snapshot is damaged: {error}") from None
+    except KeyError as error:
+        raise FormatError(f"the snapshot is damaged: the key {error} is missing") from None
+    except TypeError, IndexError, AttributeError, OverflowError:
+        raise FormatError("the snapshot is damaged: a value has the wrong type") from None

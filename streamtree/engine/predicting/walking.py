@@ -1,0 +1,222 @@
+"""Predicting from the counts on a record's path.
+
+Twelve experts each smooth the path as `p = (counts + k * p_parent) / (n + k)`: four values of `k`
+over each of the node's counts, its fast-fading counts and its slow-fading counts. Their votes are
+mixed by their recent Brier scores.
+"""
+
+import math
+
+from streamtree.engine.jit.compiling import inlined, kernel
+from streamtree.engine.jit.lanes import LANES, load, spread, store, total
+from streamtree.engine.jit.memory import Span, f64
+from streamtree.engine.jit.primitives import likely, most, resized, select
+from streamtree.engine.tree.layout import (
+    LEAF,
+    MULTIWAY,
+    NONE,
+    SQUARED_ERROR,
+    THRESHOLD,
+    Node,
+    Tree,
+    Workspace,
+)
+from streamtree.engine.tree.routing import branch_of, child_at
+from streamtree.engine.updating.growing import settle
+
+GROUPS = 3
+EXPERTS = GROUPS * LANES
+STRENGTHS = (0.5, 2.0, 8.0, 64.0, 0.5, 2.0, 8.0, 32.0, 1.0, 4.0, 16.0, 64.0)
+# An expert's score keeps this share with each record, and loses this multiple of its loss.
+MEMORY, LEARNING_RATE = 0.998, 0.5
+
+
+@kernel
+def _grow_trail(work: Workspace) -> None:
+    length = 2 * work.trail.length + 16
+    work.trail = resized(work.trail, length)
+    work.trail_parents = resized(work.trail_parents, length)
+    work.shares = resized(work.shares, length)
+    work.carried = resized(work.carried, length * EXPERTS)
+
+
+@inlined
+def _reach(work: Workspace, index: int, parent: int, share: float) -> None:
+    at = work.trail_length
+    if at == work.trail.length:
+        _grow_trail(work)
+    work.trail[at], work.trail_parents[at], work.shares[at] = index, parent, share
+    work.trail_length = at + 1
+
+
+@kernel
+def _reach_all(tree: Tree, at: int) -> None:
+    work = tree.work
+    node = tree.nodes[work.trail[at]]
+    multiway = node.kind == MULTIWAY
+    child = node.child if multiway else node.left
+    while child != NONE:
+        _reach(work, child, at, work.shares[at] * tree.nodes[child].weight / node.weight)
+        child = (
+            tree.nodes[child].sibling if multiway else node.right if child == node.left else NONE
+        )
+
+
+@inlined
+def child_that_fits(tree: Tree, node: Node, value: float) -> int:
+    """Return the child of an inner node that a value goes to, or NONE if no branch fits it."""
+    if likely(node.kind == THRESHOLD) and likely(value == value):
+        return select(value > node.value, node.right, node.left)
+    fits = value == value or node.n_missing or node.kind == MULTIWAY
+    return child_at(tree, node, branch_of(node, value)) if fits else NONE
+
+
+@inlined
+def _next_node(tree: Tree, index: int, record: Span[f64]) -> int:
+    """Return the child that a record goes to, or NONE."""
+    if tree.nodes[index].fresh:
+        settle(tree, index)
+    node = tree.nodes[index]
+    return NONE if node.kind == LEAF else child_that_fits(tree, node, record[node.feature])
+
+
+@kernel
+def _walk(tree: Tree, record: Span[f64]) -> bool:
+    """Fill the trail. Return whether the record was blended: no branch fitted, so it took all."""
+    work, index = tree.work, 0
+    work.trail_length = 0
+    while index != NONE:
+        _reach(work, index, work.trail_length - 1, 1.0)
+        index = _next_node(tree, index, record)
+    at = last_single = work.trail_length - 1
+    while at < work.trail_length:
+        child = _next_node(tree, work.trail[at], record)
+        if child != NONE:
+            _reach(work, child, at, work.shares[at])
+        elif tree.nodes[work.trail[at]].kind != LEAF:
+            _reach_all(tree, at)
+        at += 1
+    return work.trail_length - 1 > last_single
+
+
+@inlined
+def _amount(tree: Tree, index: int, label: int) -> float:
+    if tree.store.criterion == SQUARED_ERROR:
+        return tree.nodes[index].mean * tree.nodes[index].weight
+    return tree.counts[index, label]
+
+
+@kernel
+def _vote_by_leaves(tree: Tree, answer: Span[f64], blended: bool) -> None:
+    work, regression = tree.work, tree.store.criterion == SQUARED_ERROR
+    for at in range(work.trail_length):
+        index = work.trail[at]
+        node = tree.nodes[index]
+        if node.kind != LEAF:
+            continue
+        for label in range(tree.store.n_classes):
+            vote = node.mean if regression else tree.counts[index, label] / node.weight
+            vote *= work.shares[at]
+            # Multiples of 2**-52 add up exactly, so the order of the branches does not matter.
+            answer[label] += vote + 1.0 - 1.0 if blended and not regression else vote
+
+
+@kernel
+def _vote_by_experts(tree: Tree, answer: Span[f64]) -> None:
+    """Go up the trail. Each node casts part of the vote, and carries the rest to its parent."""
+    work, recent, n_classes = tree.work, tree.recent, tree.store.n_classes
+    votes, carried, strengths = work.votes, work.carried, tree.store.strengths
+    for group in range(GROUPS * n_classes):
+        store(votes, group, spread(0.0))
+    for at in range(work.trail_length):
+        share = work.shares[at] if tree.nodes[work.trail[at]].kind == LEAF else 0.0
+        for group in range(GROUPS):
+            store(carried, GROUPS * at + group, spread(share))
+    for at in range(work.trail_length - 1, -1, -1):
+        index, above = work.trail[at], GROUPS * work.trail_parents[at]
+        node, trust = tree.nodes[index], spread(1.0 if at else 0.0)
+        k0, k1, k2 = (
+            trust * load(strengths, 0),
+            trust * load(strengths, 1),
+            trust * load(strengths, 2),
+        )
+        each = load(carried, GROUPS * at) / (spread(float(node.weight)) + k0)
+        fast = load(carried, GROUPS * at + 1) / (spread(node.fast_mass) + k1)
+        slow = load(carried, GROUPS * at + 2) / (spread(node.slow_mass) + k2)
+        if at:
+            store(carried, above, load(carried, above) + each * k0)
+            store(carried, above + 1, load(carried, above + 1) + fast * k1)
+            store(carried, above + 2, load(carried, above + 2) + slow * k2)
+        for label in range(n_classes):
+            to = GROUPS * label
+            store(votes, to, load(votes, to) + each * spread(_amount(tree, index, label)))
+            store(votes, to + 1, load(votes, to + 1) + fast * spread(recent[index, 2 * label]))
+            store(votes, to + 2, load(votes, to + 2) + slow * spread(recent[index, 2 * label + 1]))
+    for label in range(n_classes):
+        mixed = spread(0.0)
+        for group in range(GROUPS):
+            mixed = mixed + load(votes, GROUPS * label + group) * load(tree.mix, group)
+        answer[label] = total(mixed)
+
+
+@inlined
+def recall(tree: Tree, leaf: int, answer: Span[f64]) -> bool:
+    """Copy the answer that a snapshot has given at a leaf before, and return whether it has."""
+    if tree.store.n_classes == 0 or math.isnan(tree.answers[leaf, 0]):
+        return False
+    for label in range(tree.store.n_classes):
+        answer[label] = tree.answers[leaf, label]
+    return True
+
+
+@kernel
+def forecast(tree: Tree, record: Span[f64], answer: Span[f64]) -> None:
+    """Set a tree's probabilities, or its mean. They are zero while it holds nothing."""
+    settings, work = tree.store, tree.work
+    for label in range(answer.length):
+        answer[label] = 0.0
+    work.trail_length = 0
+    if tree.nodes[0].weight == 0:
+        return
+    blended = _walk(tree, record)
+    leaf, remembers = work.trail[work.trail_length - 1], settings.frozen and not blended
+    if remembers and recall(tree, leaf, answer):
+        return
+    if settings.smoothing:
+        _vote_by_experts(tree, answer)
+    else:
+        _vote_by_leaves(tree, answer, blended)
+    for label in range(settings.n_classes):
+        if settings.criterion != SQUARED_ERROR and answer[label] > 1:
+            answer[label] = 1.0
+        if remembers:
+            tree.answers[leaf, label] = answer[label]
+
+
+@kernel
+def score_experts(tree: Tree, target: float) -> None:
+    """Reward the experts for the votes of the last forecast, given the true class or number."""
+    votes, scores, mix = tree.work.votes, tree.scores, tree.mix
+    rate, regression = LEARNING_RATE, tree.store.criterion == SQUARED_ERROR
+    if regression:
+        loss = 0.0
+        for expert in range(EXPERTS):
+            loss += mix[expert] * (votes[expert] - target) ** 2
+        tree.mean_loss += (loss - tree.mean_loss) * most(1 / tree.learned, 0.01)
+        rate = LEARNING_RATE / most(2 * tree.mean_loss, 1e-300)
+    for group in range(GROUPS):
+        losses = spread(0.0)
+        for label in range(tree.store.n_classes):
+            truth = target if regression else 1.0 if label == target else 0.0
+            error = load(votes, GROUPS * label + group) - spread(truth)
+            losses = losses + error * error
+        store(scores, group, spread(MEMORY) * load(scores, group) - spread(rate) * losses)
+    best, weight = -math.inf, 0.0
+    for expert in range(EXPERTS):
+        best = most(scores[expert], best)
+    for expert in range(EXPERTS):
+        # Below this an expert's share is under a billionth, and the exponential is skipped.
+        mix[expert] = math.exp(scores[expert] - best) if scores[expert] - best > -21 else 0.0
+        weight += mix[expert]
+    for group in range(GROUPS):
+        store(mix, group, load(mix, group) / spread(weight))

@@ -1,0 +1,1 @@
+"""Finding the best test of one feature at one node."""

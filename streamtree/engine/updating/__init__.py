@@ -1,0 +1,1 @@
+"""Taking rows in and out, and restructuring the nodes whose bound they break."""

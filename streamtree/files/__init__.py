@@ -1,0 +1,1 @@
+"""Files as sources of records, as sinks, and as a store of snapshots."""

@@ -1,0 +1,1 @@
+"""A model's state above the engine: its vocabulary, frames, saved state and documents."""

@@ -1,1 +1,0 @@
-"""Where predictions, rejects and snapshots go, other than Kafka."""

@@ -1,6 +1,6 @@
 """What a user may say about how the input is written. All of it is optional."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from streamtree.errors import SettingsError
@@ -10,8 +10,8 @@ _CHOICES = {"format": FORMATS, "decimal": (".", ","), "dates": ("day-first", "mo
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-def _option(description: str) -> Any:
-    return field(default=None, metadata={"help": description})
+def _option(description: str, *, shown: bool = True) -> Any:
+    return field(default=None, repr=shown, metadata={"help": description})
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,15 @@ class ReadOptions:
     missing: tuple[str, ...] | None = _option("the values that mean missing, besides an empty one")
     numeric: tuple[str, ...] | None = _option("fields to read as numbers, whatever they look like")
     dates: str | None = _option("how to read 01/02/2024: day-first or month-first")
+    text: tuple[str, ...] | None = _option("fields that are free text, whatever they look like")
+    features: tuple[str, ...] | None = _option("only these fields are features")
+    unwrap: str | None = _option("the record is the object at this dotted path, such as payload")
+    schema_registry: str | None = _option(
+        "the URL of the registry whose schemas frame the messages", shown=False
+    )
 
     def __post_init__(self) -> None:
-        for name in ("columns", "missing", "numeric"):
+        for name in ("columns", "missing", "numeric", "text", "features"):
             if (values := getattr(self, name)) is not None:
                 listed = values.split(",") if isinstance(values, str) else values
                 object.__setattr__(self, name, tuple(str(value).strip() for value in listed))
@@ -59,6 +65,15 @@ class ReadOptions:
             raise SettingsError(
                 f"--encoding {self.encoding!r} is unknown; common ones are utf-8, cp1252, utf-16"
             ) from None
+
+    def stored(self) -> dict[str, Any]:
+        """Return the options that are set, for a checkpoint or a snapshot to keep.
+
+        The registry is left out. Its address may hold a login, it may move as a broker may, and
+        a snapshot from elsewhere must not decide where a login is sent.
+        """
+        options = asdict(self) | {"schema_registry": None}
+        return {name: value for name, value in options.items() if value is not None}
 
     @property
     def describes_table(self) -> bool:

@@ -1,7 +1,10 @@
 """A job's settings, from flags or a TOML file. Each field is both a flag and a key."""
 
 import argparse
+import contextlib
 import dataclasses
+import datetime
+import math
 import re
 import tomllib
 from collections.abc import Callable, Collection
@@ -11,7 +14,7 @@ from typing import Any, NamedTuple
 from streamtree.errors import SettingsError
 from streamtree.formats import ReadOptions
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Every(NamedTuple):
@@ -56,26 +59,54 @@ def _port(value: Any) -> int:
     return int(value)
 
 
+def _seconds(value: Any) -> float:
+    time = re.fullmatch(r"([0-9]{0,6}\.?[0-9]{1,6}) ?(ms|s|m|h|d)", str(value))
+    if not time or float(time[1]) == 0:
+        raise ValueError("a time such as 90s, 30m, 72h or 14d")
+    return float(time[1]) * _SECONDS[time[2]]
+
+
 def _every(value: Any) -> Every:
-    time = re.fullmatch(r"([0-9]*\.?[0-9]+) ?(ms|s|m|h)", str(value))
-    if time and float(time[1]) > 0:
-        return Every(seconds=float(time[1]) * _SECONDS[time[2]])
+    with contextlib.suppress(ValueError):
+        return Every(seconds=_seconds(value))
     try:
         return Every(records=_count(value))
     except ValueError:
         raise ValueError("a number of records, or a time such as 30s, 5m or 1h") from None
 
 
-def _client(value: Any) -> str:
-    if value not in ("kafka-python", "confluent-kafka"):
-        raise ValueError("kafka-python or confluent-kafka")
-    return value
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def read(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(" or ".join(choices))
+        return value
+
+    return read
 
 
-def _per(value: Any) -> str:
-    if value not in ("key", "partition"):
-        raise ValueError("key or partition")
-    return value
+def _label(value: Any) -> str | float:
+    """`false` and `0` mean those values, and `007` stays text."""
+    label = _literal(value)
+    if isinstance(label, int | float) and math.isfinite(label):
+        return label if isinstance(label, bool) or str(label) == str(value) else _text(value)
+    return _text(value)
+
+
+def _probability(value: Any) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(str(value)) <= 1:
+            return float(value)
+    raise ValueError("a probability from 0 to 1")
+
+
+def _start(value: Any) -> str | datetime.datetime:
+    if value in ("beginning", "end"):
+        return value
+    try:
+        time = datetime.datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("beginning, end or a time such as 2026-03-01T12:00:00Z") from None
+    return time if time.tzinfo else time.replace(tzinfo=datetime.UTC)
 
 
 def _job_name(value: Any) -> str:
@@ -116,6 +147,16 @@ def _option(default: Any, read: Callable[[Any], Any], metavar: str, text: str) -
     return field(default=default, metadata=_about(read, metavar, text))
 
 
+_client = _one_of("kafka-python", "confluent-kafka")
+_per = _one_of("key", "partition")
+_log_format = _one_of("text", "json")
+# Settings that mean nothing without another.
+_NEEDS = {
+    "snapshot_every": "snapshots",
+    "checkpoint_every": "checkpoint",
+    "label_timeout": "id",
+    "default_label": "label_timeout",
+}
 _PERIOD = _about(_every, "N", "a number of records, or a time such as 30s")
 
 
@@ -132,24 +173,44 @@ class Settings:
     nominal: tuple[str, ...] = _option((), _names, "A,B", "fields whose numbers are categories")
     labels: tuple[str, ...] = _option((), _paths, "SOURCE", "labels that come later, joined by id")
     max_waiting: int = _option(100_000, _count, "N", "records that may wait for their labels")
+    time: str | None = _option(None, _text, "FIELD", "when each record or label happened")
+    label_timeout: float | None = _option(None, _seconds, "TIME", "how long a record waits, as 72h")
+    default_label: str | float | None = _option(None, _label, "VALUE", "the label it gets then")
 
-    model: str = _option("iti", _text, "NAME", "iti, id5r, regressor or forest")
+    model: str = _option(
+        "iti", _text, "NAME", "iti, id5r, regressor, forest, or your own as MODULE:FUNCTION"
+    )
     set: dict[str, Any] = field(
         default_factory=dict, metadata=_about(_parameters, "NAME=VALUE", "a model parameter")
+    )
+    from_model: str | None = _option(
+        None, _text, "PATH", "start from a saved model, or from another job's checkpoint folder"
+    )
+    save_model: str | None = _option(None, _text, "FILE", "write the model there at the end")
+    positive: str | float | None = _option(
+        None, _label, "LABEL", "the class of precision and recall (default: the rarer of two)"
+    )
+    threshold: float | None = _option(
+        None, _probability, "P", "predict the positive class from this probability up"
     )
 
     predictions: str | None = _option(None, _text, "DEST", "a JSON Lines file, - or a Kafka topic")
     rejects: str | None = _option(None, _text, "DEST", "where bad records go, with their reasons")
+    keep: tuple[str, ...] = _option((), _names, "A,B", "fields to copy to predictions; * for all")
     explain: bool = _option(False, _switch, "", "add its path through the tree to each prediction")
     snapshots: str | None = _option(None, _text, "DEST", "a folder or a Kafka topic")
     snapshot_every: Every | None = field(default=None, metadata=_PERIOD)
     keep_snapshots: int = _option(50, _count, "N", "how many snapshots a folder keeps")
     overwrite: bool = _option(False, _switch, "", "replace the outputs of an earlier run")
     json: bool = _option(False, _switch, "", "print the closing summary as JSON")
+    log_format: str = _option("text", _log_format, "FORMAT", "log lines as text or json")
 
     checkpoint: str | None = _option(None, _text, "DIR", "save state there, and resume from it")
     checkpoint_every: Every | None = field(default=None, metadata=_PERIOD)
     follow: bool = _option(False, _switch, "", "keep reading a growing file")
+    start: str | datetime.datetime | None = _option(  # noqa: RUF009 (a field, and immutable)
+        None, _start, "WHERE", "where a new job starts in a topic: beginning, end or a time"
+    )
     until_end: bool = _option(False, _switch, "", "stop a topic at its present end")
 
     name: str | None = _option(None, _job_name, "NAME", "the Kafka group and transactional id")
@@ -179,14 +240,13 @@ class Settings:
             raise SettingsError("--follow and --until-end contradict each other; choose one")
         if self.snapshots == "-":
             raise SettingsError("--snapshots takes a folder or a Kafka address, not -")
-        for name, needed in (("snapshot_every", "snapshots"), ("checkpoint_every", "checkpoint")):
-            if getattr(self, name) and not getattr(self, needed):
+        for name, needed in _NEEDS.items():
+            if getattr(self, name) is not None and getattr(self, needed) is None:
                 raise SettingsError(f"{_flag(name)} needs {_flag(needed)}")
 
     def read_options(self) -> dict[str, Any]:
         """Return those of `read` that are set."""
-        options = dataclasses.asdict(self.read)
-        return {name: value for name, value in options.items() if value is not None}
+        return self.read.stored()
 
 
 def _read_option(option: dataclasses.Field[Any]) -> dict[str, Any]:

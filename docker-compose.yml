@@ -7,7 +7,7 @@
 
 services:
   kafka:
-    image: apache/kafka:4.1.0
+    image: apache/kafka:4.4.0
     ports:
       - "127.0.0.1:9092:19092"
     environment:
@@ -33,7 +33,7 @@ services:
       retries: 12
 
   topic:
-    image: apache/kafka:4.1.0
+    image: apache/kafka:4.4.0
     command: >-
       /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:9092
       --create --if-not-exists --topic segments --partitions 4

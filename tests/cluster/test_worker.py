@@ -7,7 +7,6 @@ import tomllib
 import urllib.request
 from collections import defaultdict
 
-import confluent_kafka as confluent
 import pytest
 import yaml
 from confluent_kafka.admin import NewPartitions
@@ -106,8 +105,7 @@ def test_deleted_records_stop_a_worker_unless_they_may_be_skipped(cluster):
     cluster.send(records[:10], partition=0)
     assert cluster.run().summary["records"] == 10
     cluster.send(records[10:], partition=0)
-    gone = confluent.TopicPartition(cluster.input, 0, 20)
-    cluster.broker.admin.delete_records([gone])[gone].result()
+    cluster.broker.delete_before(cluster.input, 20)
     refusal = cluster.run()
     assert refusal.status == 1 and "--skip-lost" in refusal.log
     assert cluster.run("--skip-lost").summary["records"] == 10

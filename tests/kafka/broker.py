@@ -16,12 +16,15 @@ import uuid
 from pathlib import Path
 
 import confluent_kafka as confluent
+import kafka
 import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "kafka-local"
-IMAGE = "apache/kafka:4.1.0"
+IMAGE = "apache/kafka:4.4.0"
 QUIET = {"log_level": 0}
+# A broker that lives for minutes never earns back Java's optimising compiler or collector threads.
+THRIFTY_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 def free_port():
@@ -45,7 +48,7 @@ def unavailable(reason):
 
 
 class Broker:
-    """Helpers for tests. They use confluent-kafka directly, and none of streamtree's code."""
+    """Helpers for tests. They use the client libraries directly, and none of streamtree's code."""
 
     def __init__(self, port):
         self.port = port
@@ -115,6 +118,11 @@ class Broker:
         consumer.close()
         return messages
 
+    def delete_before(self, topic, offset, partition=0):
+        """Do what retention does. confluent-kafka 2.12's call corrupts the heap on Python 3.14."""
+        with contextlib.closing(kafka.KafkaAdminClient(bootstrap_servers=self.servers)) as admin:
+            admin.delete_records({kafka.TopicPartition(topic, partition): offset})
+
     def committed(self, group, topic):
         """Ask as a consumer: the admin client can crash on a new or restarted broker."""
         config = {"bootstrap.servers": self.servers, "isolation.level": "read_uncommitted", **QUIET}
@@ -136,7 +144,7 @@ class LocalBroker(Broker):
     def start(self):
         self._process = subprocess.Popen(
             [SCRIPT, str(self.port), *self._properties],
-            env={**os.environ, "KAFKA_LOCAL_DIR": str(self._folder)},
+            env={"JDK_JAVA_OPTIONS": THRIFTY_JAVA, **os.environ, "KAFKA_LOCAL_DIR": self._folder},
             stdout=subprocess.PIPE,
         )
         with self._process.stdout:
@@ -215,7 +223,7 @@ def shared_broker():
         atexit.register(started.remove)
         return started
     if not can_run_locally():
-        unavailable("Kafka tests need Docker, or Java 17 and Maven")
+        unavailable("Kafka tests need Docker, or Java 25 and Maven")
     folder = tempfile.mkdtemp(prefix="streamtree-kafka-")
     # Finding a timed-out transaction sooner than every 10 s keeps one test short.
     started = LocalBroker(folder, "transaction.abort.timed.out.transaction.cleanup.interval.ms=500")

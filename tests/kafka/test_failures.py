@@ -115,7 +115,7 @@ def test_serving_goes_on_from_the_journal_without_reading_old_records(job, broke
     words = ["predict", job.flags["--snapshots"], job.source, "--until-end", "--json"]
     words += ["--predictions", broker.address(served), "--kafka-client", job.library]
     assert support.command(*words).summary["records"] == 150
-    delete_before(broker, job.input, 40)
+    broker.delete_before(job.input, 40)
     job.feed(60)
     assert support.command(*words).summary["records"] == 210
     wait_until(lambda: len(broker.read(served)) >= 210, "the served predictions")
@@ -234,7 +234,7 @@ print(list(ThreadPoolExecutor(len(clients)).map(ask, clients)))
 def test_a_group_whose_coordinator_is_not_ready(library, tmp_path):
     """A new cluster names a coordinator before it serves. The wait is longer with many."""
     if not can_run_locally():
-        unavailable("a new broker needs Java 17 and Maven")
+        unavailable("a new broker needs Java 25 and Maven")
     new = LocalBroker(tmp_path, "offsets.topic.num.partitions=50")
     new.start()
     try:
@@ -305,21 +305,16 @@ def test_offsets_that_lead_the_journal_only_by_markers_are_no_alarm(job, broker)
     job.check(job.run())
 
 
-def delete_before(broker, topic, offset):
-    for future in broker.admin.delete_records([TopicPartition(topic, 0, offset)]).values():
-        future.result()
-
-
 @pytest.mark.parametrize("deleted", ["published records", "unread records", "journal entries"])
 def test_what_retention_deleted_is_never_skipped_silently(job, broker, deleted):
     job.feed(300)
     job.check(job.run(*SMALL_BATCHES))
     job.feed(90)
     if deleted == "unread records":
-        delete_before(broker, job.input, 110)
+        broker.delete_before(job.input, 110)
     else:
         shutil.rmtree(job.checkpoint)
-        delete_before(broker, job.input if "records" in deleted else f"{job.name}.journal", 10)
+        broker.delete_before(job.input if "records" in deleted else f"{job.name}.journal", 10)
     refused = job.run()
     assert refused.status == 1 and "--skip-lost" in refused.log
     assert len(job.predictions()) == 300

@@ -24,7 +24,7 @@ def certificate(folder, name, *key_options):
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
     if not can_run_locally():
-        unavailable("the tests of TLS and SASL need Java 17 and Maven")
+        unavailable("the tests of TLS and SASL need Java 25 and Maven")
     folder = tmp_path_factory.mktemp("secure")
     authority, key = certificate(folder, "broker", "-nodes")
     client = certificate(folder, "client", "-passout", f"pass:{KEY_PASSWORD}")

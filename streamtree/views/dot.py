@@ -3,6 +3,7 @@
 from streamtree.views import phrases
 from streamtree.views.colours import colour
 from streamtree.views.outline import Outline, Row
+from streamtree.views.tree import commonest, counts_of, feature_of
 
 _LONGEST_LINE = 120  # characters; Graphviz refuses very long strings
 
@@ -30,10 +31,10 @@ def dot_source(outlines: list[Outline]) -> str:
 def _attributes(row: Row, outline: Outline) -> str:
     answer = phrases.answer(row.node, outline.classes)
     if not row.is_leaf:
-        return f"label={_label(phrases.word(row.node['feature']), answer)}"
+        return f"label={_label(phrases.word(feature_of(row.node)), answer)}"
     attributes = f"label={_label(answer, phrases.folded(row.hidden))}"
-    if counts := row.node.get("counts"):
-        attributes += f', fillcolor="{colour(counts.index(max(counts)))}55"'
+    if counts := counts_of(row.node):
+        attributes += f', fillcolor="{colour(commonest(counts))}55"'
     return attributes
 
 

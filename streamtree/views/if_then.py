@@ -69,7 +69,7 @@ class Rule:
 
     conditions: tuple[Condition, ...]
     prediction: Any  # their commonest class, or their mean
-    support: int  # how many they are, each counted by its weight
+    support: float  # how many they are, each counted by its weight
     confidence: float | None  # the share of them that has the predicted class; None for a mean
     tree: int = 0  # which tree of a forest, from 0
 
@@ -79,9 +79,10 @@ class Rule:
     def __str__(self) -> str:
         premise = " and ".join(map(str, self.conditions))
         premise = f"if {premise} then" if premise else "always"
+        support = f"support {phrases.weight(self.support)}"
         if self.confidence is None:
-            return f"{premise} {phrases.amount(self.prediction)}  [support {self.support:,}]"
-        figures = f"support {self.support:,}, confidence {self.confidence:.1%}"
+            return f"{premise} {phrases.amount(self.prediction)}  [{support}]"
+        figures = f"{support}, confidence {self.confidence:.1%}"
         return f"{premise} {phrases.word(self.prediction)}  [{figures}]"
 
 

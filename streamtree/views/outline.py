@@ -12,7 +12,9 @@ from streamtree.views.tree import (
     Edge,
     Node,
     children_of,
+    classifies,
     edges_of,
+    feature_of,
     is_forest,
     pooled,
     weight_of,
@@ -69,9 +71,8 @@ def _outline(tree: Document, name: str, max_nodes: int | None, max_depth: int | 
     rows = _rows(nodes, chosen, max_depth)
     reasons = []
     if chosen is not None:
-        classifies = "counts" in nodes[0]
-        rule = "C4.5's pessimistic error estimate" if classifies else "the squared error saved"
-        reasons.append(f"pruned for reading by {rule}")
+        aim = "tell most about the classes" if classifies(nodes[0]) else "save most squared error"
+        reasons.append(f"pruned for reading to the tests that {aim}")
     if any(row.hidden and row.depth == max_depth for row in rows):
         reasons.append(f"cut at depth {max_depth}")
     note = f"{len(rows):,} of {len(nodes):,} nodes shown, {' and '.join(reasons)}."
@@ -110,7 +111,7 @@ def _chosen_edges(node: Node, children: set[int]) -> list[Edge]:
     edges = [edge for edge in every if edge.child in children]
     if len(edges) < len(every):
         values = tuple(edge.value for edge in edges if edge.op == "==")
-        edges.append(Edge(node["feature"], "other", values, False, POOLED))
+        edges.append(Edge(feature_of(node), "other", values, False, POOLED))
     return edges
 
 

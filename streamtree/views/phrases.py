@@ -23,14 +23,21 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+def weight(count: float) -> str:
+    """Word a number of records, which is a fraction if their weights are."""
+    return f"{count:,.0f}" if 999.95 <= count < 1e15 else f"{count:.4g}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{weight(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def bare(value: Any) -> str:
     """Word a name, value or label for a place where it stands alone."""
     if isinstance(value, str):
         return printable(value) if value.strip() else printable(f'"{value}"')
+    if isinstance(value, tuple):
+        return f"({', '.join(map(word, value))})"
     if isinstance(value, bool):
         return "true" if value else "false"
     return number(value) if isinstance(value, float) else str(value)
@@ -75,8 +82,8 @@ def answer(node: Node, classes: list[Any]) -> str:
     if prediction is None:
         return "nothing learned yet"
     if share is None:
-        return f"{amount(prediction)} (mean of {weight_of(node):,})"
-    return f"{word(prediction)} ({share:.1%} of {weight_of(node):,})"
+        return f"{amount(prediction)} (mean of {weight(weight_of(node))})"
+    return f"{word(prediction)} ({share:.1%} of {weight(weight_of(node))})"
 
 
 def folded(hidden: int) -> str:

@@ -1,53 +1,46 @@
 """Virtual pruning: choosing the part of a large tree that is worth reading."""
 
-import functools
 import heapq
-import math
 
 from streamtree.views.importances import gains
 from streamtree.views.tree import Node, children_of, weight_of
 
-# C4.5's default confidence factor, and the normal deviate that has this much above it.
-_CONFIDENCE = 0.25
-_DEVIATE = 0.6744897501960817
+# Tests that are worth opening together: their gain for each node, negated; their gain; their nodes.
+_Group = tuple[float, float, int]
 
 
-@functools.lru_cache(maxsize=2**16)
-def pessimistic_errors(records: int, errors: int) -> float:
-    """Return C4.5's estimate for a leaf: the upper confidence limit of its number of errors."""
-    if not records:
-        return 0.0
-    if not errors:
-        return records * (1 - _CONFIDENCE ** (1 / records))
-    rate = (errors + 0.5) / records
-    square = _DEVIATE**2 / records
-    spread = math.sqrt(square * (rate * (1 - rate) + square / 4))
-    return records * (rate + square / 2 + spread) / (1 + square)
+def worths(nodes: list[Node]) -> list[float]:
+    """Return the most that opening each node can gain for each node that it adds to a view.
 
-
-def subtree_worths(nodes: list[Node]) -> list[float]:
-    """Return what each node's subtree saves over a leaf in its place; 0 where it is pruned.
-
-    That is estimated errors for classes, and squared error for regression. The whole subtree
-    counts, so a test that pays only further down (XOR) is kept. Children come after their
-    parents, so one backward pass sees them first.
+    The gain is information about the classes, not errors saved, so a test that makes a rare class
+    ten times likelier counts though it changes no answer. The best tests below a node count with
+    it, so one that pays only further down (XOR) is kept. Opening nodes in this order gives the
+    subtrees of CART's cost-complexity pruning.
     """
-    if "counts" in nodes[0]:
-        as_leaf = [
-            pessimistic_errors(total := sum(node["counts"]), total - max(node["counts"], default=0))
-            for node in nodes
-        ]
-    else:
-        saved = gains(nodes)
-    worths = [0.0] * len(nodes)
+    best = gains(nodes)
+    below: dict[int, list[_Group]] = {}  # a heap for each subtree whose parent is still to come
     for index in reversed(range(len(nodes))):
-        if children := children_of(nodes[index]):
-            if "counts" in nodes[0]:
-                worth = as_leaf[index] - sum([as_leaf[child] - worths[child] for child in children])
-            else:
-                worth = saved[index] + sum([worths[child] for child in children])
-            worths[index] = max(0.0, worth)
-    return worths
+        if not (children := children_of(nodes[index])):
+            continue
+        groups = _merged([below.pop(child) for child in children if child in below])
+        gain, size = best[index], len(children)
+        while groups and -groups[0][0] > gain / size:
+            _, more_gain, more_nodes = heapq.heappop(groups)
+            gain, size = gain + more_gain, size + more_nodes
+        best[index] = gain / size
+        heapq.heappush(groups, (-gain / size, gain, size))
+        below[index] = groups
+    return best
+
+
+def _merged(heaps: list[list[_Group]]) -> list[_Group]:
+    """Pour the smaller heaps into the largest, so that no group moves often."""
+    largest = max(heaps, key=len, default=[])
+    for heap in heaps:
+        if heap is not largest:
+            for group in heap:
+                heapq.heappush(largest, group)
+    return largest
 
 
 def choose_children(nodes: list[Node], max_nodes: int) -> dict[int, set[int]]:
@@ -55,11 +48,11 @@ def choose_children(nodes: list[Node], max_nodes: int) -> dict[int, set[int]]:
 
     A test with very many values shows its largest branches, and needs one node for the rest.
     """
-    worths = subtree_worths(nodes)
+    worth = worths(nodes)
     widest = max(3, max_nodes // 3)
     chosen: dict[int, set[int]] = {}
     room = max_nodes - 1
-    waiting = [(-worths[0], 0)]
+    waiting = [(-worth[0], 0)]
     while waiting and room >= 2:
         negative_worth, index = heapq.heappop(waiting)
         if not negative_worth:
@@ -74,5 +67,5 @@ def choose_children(nodes: list[Node], max_nodes: int) -> dict[int, set[int]]:
         room -= width
         chosen[index] = set(children)
         for child in children:
-            heapq.heappush(waiting, (-worths[child], child))
+            heapq.heappush(waiting, (-worth[child], child))
     return chosen

@@ -14,7 +14,16 @@ from streamtree.views.colours import BASELINES, colour
 from streamtree.views.importances import feature_importances
 from streamtree.views.outline import POOLED, Outline, outlines
 from streamtree.views.page import asset, page
-from streamtree.views.tree import Document, Node, children_of, is_forest, is_regression, weight_of
+from streamtree.views.tree import (
+    Document,
+    Node,
+    children_of,
+    classifies,
+    counts_of,
+    is_forest,
+    is_regression,
+    weight_of,
+)
 
 Figure = tuple[str, str, str]  # a tile at the top of the page: a name, a value and a remark
 
@@ -89,7 +98,7 @@ def _tree(outline: Outline, changes: dict[int, Change], colours: dict[Any, str])
                 "" if edge is None else phrases.bare(edge.feature),
                 phrases.condition(None) if edge is None else phrases.comparison(edge),
                 weight_of(node),
-                node["counts"] if "counts" in node else (node["mean"], mean),
+                list(counts_of(node).items()) if classifies(node) else (node["mean"], mean),
                 row.hidden,
                 None if row.number == POOLED else changes.get(row.number),
             )

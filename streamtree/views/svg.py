@@ -13,7 +13,7 @@ from streamtree.base.escape import markup
 from streamtree.views import phrases
 from streamtree.views.colours import colour
 from streamtree.views.outline import Outline, Row
-from streamtree.views.tree import weight_of
+from streamtree.views.tree import counts_of, weight_of
 
 # In pixels.
 _MARGIN, _LINE, _BOX_HEIGHT, _ROW_HEIGHT, _COLUMN_GAP, _PADDING = 16, 20, 48, 56, 24, 8
@@ -31,7 +31,7 @@ def svg_source(outlines: list[Outline], classes: list[Any]) -> str:
         for line in filter(None, [outline.title, outline.note]):
             parts.append(f'<text x="{_MARGIN}" y="{top + 12}">{markup(line)}</text>')
             width, top = max(width, _MARGIN + _width(line)), top + _LINE
-        right, top = _draw_tree(parts, outline, colours, top + _PADDING)
+        right, top = _draw_tree(parts, outline, top + _PADDING)
         width = max(width, right)
     width += _MARGIN
     return (
@@ -64,9 +64,7 @@ def _draw_legend(parts: list[str], colours: dict[Any, str]) -> tuple[int, int]:
     return right, top + (_LINE + _PADDING if colours else 0)
 
 
-def _draw_tree(
-    parts: list[str], outline: Outline, colours: dict[Any, str], top: int
-) -> tuple[int, int]:
+def _draw_tree(parts: list[str], outline: Outline, top: int) -> tuple[int, int]:
     """Add one tree to `parts`. Return the right and bottom edges."""
     rows = outline.rows
     labels = [_labels(row, outline) for row in rows]
@@ -76,7 +74,6 @@ def _draw_tree(
     widths = [width + 2 * _PADDING for width in widths]
     lefts = list(itertools.accumulate((width + _COLUMN_GAP for width in widths), initial=_MARGIN))
     tops, bottom = _stack(rows, top)
-    fills = tuple(colours[label] for label in outline.classes)
     records = weight_of(rows[0].node) or 1
     for row, label, y in zip(rows, labels, tops, strict=True):
         x = lefts[row.depth]
@@ -86,9 +83,9 @@ def _draw_tree(
             parts.append(
                 f'<path d="M{x - _COLUMN_GAP} {start}h{half}V{end}h{half}" '
                 f'fill="none" stroke="#b3bcc9" stroke-linejoin="round" '
-                f'stroke-width="{1 + 5 * weight_of(row.node) // records}"/>'
+                f'stroke-width="{1 + int(5 * weight_of(row.node) / records)}"/>'
             )
-        parts.append(_box(row, label, fills, x, y, widths[row.depth]))
+        parts.append(_box(row, label, x, y, widths[row.depth]))
     return lefts[-1] - _COLUMN_GAP, bottom + _PADDING
 
 
@@ -111,11 +108,9 @@ def _stack(rows: list[Row], top: int) -> tuple[list[int], int]:
     return tops, top
 
 
-def _box(
-    row: Row, label: tuple[str, str, str], fills: tuple[str, ...], x: int, y: int, width: int
-) -> str:
+def _box(row: Row, label: tuple[str, str, str], x: int, y: int, width: int) -> str:
     first, second, tooltip = label
-    shares = _shares(tuple(row.node.get("counts", ())), fills, width)
+    shares = _shares(tuple(counts_of(row.node).items()), width)
     dashes = ' stroke-dasharray="4 3"' if row.hidden else ""
     return (
         f'<g transform="translate({x} {y})">{tooltip}'
@@ -127,13 +122,11 @@ def _box(
 
 
 @functools.lru_cache(maxsize=4096)  # most nodes of a large tree have the same few small counts
-def _shares(counts: tuple[int, ...], fills: tuple[str, ...], width: int) -> str:
+def _shares(counts: tuple[tuple[int, float], ...], width: int) -> str:
     bars = []
-    left, scale = float(_PADDING), (width - 2 * _PADDING) / (sum(counts) or 1)
-    for fill, count in zip(fills, counts, strict=True):
-        if count:
-            bars.append(
-                f'<path d="M{left:.1f} 38h{count * scale:.1f}v4H{left:.1f}" fill="{fill}"/>'
-            )
-            left += count * scale
+    left, scale = float(_PADDING), (width - 2 * _PADDING) / (sum(n for _, n in counts) or 1)
+    for place, count in counts:
+        path = f"M{left:.1f} 38h{count * scale:.1f}v4H{left:.1f}"
+        bars.append(f'<path d="{path}" fill="{colour(place)}"/>')
+        left += count * scale
     return "".join(bars)

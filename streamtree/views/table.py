@@ -4,7 +4,15 @@ from typing import Any
 
 from streamtree.views import phrases
 from streamtree.views.outline import Row, outlines
-from streamtree.views.tree import Document, answer_of, is_forest, weight_of
+from streamtree.views.tree import (
+    Document,
+    answer_of,
+    classifies,
+    counts_of,
+    feature_of,
+    is_forest,
+    weight_of,
+)
 
 
 def node_table(document: Document) -> list[dict[str, Any]]:
@@ -25,8 +33,8 @@ def node_table(document: Document) -> list[dict[str, Any]]:
 def _columns(row: Row, parent: int | None, classes: list[Any]) -> dict[str, Any]:
     node = row.node
     tests = {branch["op"]: branch.get("value") for branch in node.get("branches", ())}
-    if "counts" in node:
-        stats = {label: n for label, n in zip(classes, node["counts"], strict=True) if n}
+    if classifies(node):
+        stats = {classes[place]: count for place, count in counts_of(node).items()}
     else:
         stats = {"count": node["count"], "mean": node["mean"]}
     return {
@@ -35,7 +43,7 @@ def _columns(row: Row, parent: int | None, classes: list[Any]) -> dict[str, Any]
         "is_leaf": row.is_leaf,
         "depth": row.depth,
         "stats": stats,
-        "feature": node.get("feature"),
+        "feature": feature_of(node) if "branches" in node else None,
         "threshold": tests.get("<="),
         "value": tests.get("!="),
         "condition": phrases.condition(row.edge) if row.edge else None,

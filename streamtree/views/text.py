@@ -4,7 +4,7 @@ from typing import Any
 
 from streamtree.views import phrases
 from streamtree.views.outline import Outline
-from streamtree.views.tree import Edge
+from streamtree.views.tree import Edge, feature_of
 
 # Deeper subtrees are printed apart, as C4.5 prints them. Indenting without end would make
 # the text of a deep tree grow with the square of its size.
@@ -42,9 +42,10 @@ def describe_path(steps: list[dict[str, Any]]) -> str:
         node = step if counts is None else {"counts": list(counts.values())}
         answer = phrases.answer(node, list(counts or ()))
         if "op" in step:
-            edge = Edge(step["feature"], step["op"], step.get("value"), False, -1)
+            edge = Edge(feature_of(step), step["op"], step.get("value"), False, -1)
             lines.append(f"{answer}, then {phrases.condition(edge)}")
         else:
             lines.append(answer)
-            lines.extend(f"  {phrases.word(label)}: {n:,}" for label, n in (counts or {}).items())
+            for label, count in (counts or {}).items():
+                lines.append(f"  {phrases.word(label)}: {phrases.weight(count)}")
     return "\n".join(lines) + "\n"

@@ -1,12 +1,13 @@
-"""Reading the nodes of a snapshot document."""
+"""Reading the nodes of a snapshot document, of either version. No other view reads their counts."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
-from streamtree.base.snapshot_format import FOREST_FORMAT, trees_of
+from streamtree.base.snapshot_format import trees_of
 
 Document = dict[str, Any]
 Node = dict[str, Any]
-Feature = str | int
+Feature = str | int | tuple[Any, ...]
 
 
 class Edge(NamedTuple):
@@ -21,17 +22,26 @@ class Edge(NamedTuple):
 
 
 def is_forest(document: Document) -> bool:
-    return document["format"] == FOREST_FORMAT
+    return document["format"].startswith("streamtree.forest/")
 
 
 def is_regression(document: Document) -> bool:
     return any(tree.get("task") == "regression" for tree in trees_of(document))
 
 
+def feature_named(name: Any) -> Feature:
+    """Return a feature's name as the model has it. JSON holds a tuple as a list."""
+    return tuple(map(feature_named, name)) if isinstance(name, list) else name
+
+
+def feature_of(node: Node) -> Feature:
+    return feature_named(node["feature"])
+
+
 def edges_of(node: Node) -> list[Edge]:
     if "branches" not in node:
         return []
-    feature, missing = node["feature"], node.get("missing")
+    feature, missing = feature_of(node), node.get("missing")
     edges = [
         Edge(feature, branch["op"], branch.get("value"), branch["node"] == missing, branch["node"])
         for branch in node["branches"]
@@ -52,9 +62,32 @@ def children_of(node: Node) -> list[int]:
     return children
 
 
-def weight_of(node: Node) -> int:
+def classifies(node: Node) -> bool:
+    return "counts" in node
+
+
+def counts_of(node: Node) -> dict[int, float]:
+    """Return the weight of each class that a node has, by the class's place in `classes`."""
+    counts = node.get("counts", ())
+    if isinstance(counts, dict):
+        return {at: n for at, n in zip(counts["class"], counts["count"], strict=True) if n}
+    return {at: n for at, n in enumerate(counts) if n}
+
+
+def weights_in(node: Node) -> list[float]:
+    """Return the weights of a node's classes, for sums that need not know which is which."""
+    counts = node["counts"]
+    return counts["count"] if isinstance(counts, dict) else counts
+
+
+def weight_of(node: Node) -> float:
     """Return the number of records at a node, each counted by its weight."""
-    return sum(node["counts"]) if "counts" in node else node["count"]
+    return sum(weights_in(node)) if classifies(node) else node["count"]
+
+
+def commonest(counts: dict[int, float]) -> int:
+    """Return the place of the heaviest class. A tie goes to the first in `classes`."""
+    return max(sorted(counts), key=counts.__getitem__)
 
 
 def answer_of(node: Node, classes: list[Any]) -> tuple[Any, float | None]:
@@ -62,16 +95,20 @@ def answer_of(node: Node, classes: list[Any]) -> tuple[Any, float | None]:
     weight = weight_of(node)
     if not weight:
         return None, None
-    if "counts" not in node:
+    if not classifies(node):
         return node["mean"], None
-    most = max(node["counts"])
-    return classes[node["counts"].index(most)], most / weight
+    counts = counts_of(node)
+    place = commonest(counts)
+    return classes[place], counts[place] / weight
 
 
 def pooled(nodes: list[Node]) -> Node:
     """Return a leaf that holds the records of all `nodes`."""
-    if "counts" in nodes[0]:
-        columns = zip(*(node["counts"] for node in nodes), strict=True)
-        return {"counts": [sum(column) for column in columns]}
+    if classifies(nodes[0]):
+        totals: dict[int, float] = defaultdict(int)
+        for node in nodes:
+            for place, count in counts_of(node).items():
+                totals[place] += count
+        return {"counts": {"class": list(totals), "count": list(totals.values())}}
     count = sum(node["count"] for node in nodes)
     return {"count": count, "mean": sum(node["count"] / count * node["mean"] for node in nodes)}

@@ -44,6 +44,45 @@ def size(document):
     return sum(len(member["nodes"]) for member in document.get("trees", [document]))
 
 
+def second_version(document, weight=1, name=lambda feature: feature):
+    """The same tree with only the classes that each node has, other weights and other names."""
+    document = copy.deepcopy(document) | {"format": "streamtree.tree/2"}
+    for node in document["nodes"]:
+        held = [(place, n * weight) for place, n in enumerate(node["counts"]) if n]
+        node["counts"] = {"class": [place for place, _ in held], "count": [n for _, n in held]}
+        if "feature" in node:
+            node["feature"] = name(node["feature"])
+    return document
+
+
+@pytest.mark.parametrize("max_nodes", [9, 10_000])
+@pytest.mark.parametrize("format", views.FORMATS)
+def test_sparse_counts_show_as_dense_ones_do(format, max_nodes):
+    dense, sparse = (
+        views.render(each, format, max_nodes=max_nodes)
+        for each in (mixed(), second_version(mixed()))
+    )
+    assert sparse == dense
+
+
+@pytest.mark.parametrize("sequence", [tuple, list])
+def test_weights_may_be_fractions_and_names_tuples(sequence):
+    document = second_version(documents.ages(), 0.1, lambda name: sequence([name, 2]))
+    assert views.render(document).endswith("(age, 2) > 30.5 or missing: yes (75.0% of 0.4)\n")
+    assert views.feature_importances(document) == {("age", 2): 1.0}
+    assert [r.prediction for r in views.rules(document) if r.matches({("age", 2): 9})] == ["no"]
+    assert views.node_table(document)[0]["stats"] == pytest.approx({"no": 0.5, "yes": 0.3})
+    assert all("(age, 2)" in views.render(document, format) for format in views.FORMATS)
+
+
+def test_the_unit_of_weight_does_not_change_what_is_pruned():
+    whole, light = (
+        {rule.conditions for rule in views.rules(second_version(mixed(), weight), max_nodes=15)}
+        for weight in (1, 2**-12)
+    )
+    assert light == whole
+
+
 def test_text_of_a_small_tree():
     assert views.render(documents.ages()) == (
         "Tree: 3 nodes, 8 records\n"

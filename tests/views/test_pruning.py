@@ -1,25 +1,33 @@
+import numpy as np
 import pytest
-from scipy.stats import beta
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from streamtree import views
 from streamtree.views.changes import changes_between
 from streamtree.views.outline import outlines
-from streamtree.views.pruning import pessimistic_errors, subtree_worths
 from streamtree.views.tree import weight_of
 from tests.views import documents
 from tests.views.documents import leaves, split, tree
 
 
-@pytest.mark.parametrize(("records", "errors"), [(1, 0), (6, 0), (16, 1), (50, 20), (5000, 300)])
-def test_the_estimate_is_close_to_the_exact_binomial_limit(records, errors):
-    exact = records * beta.ppf(0.75, errors + 1, records - errors)
-    assert pessimistic_errors(records, errors) == pytest.approx(exact, rel=0.04)
-
-
-def test_a_split_that_isolates_one_stray_record_is_pruned():
-    branches = [{"op": "==", "value": v, "node": i + 1} for i, v in enumerate("abc")]
-    root = {"counts": [15, 1], "feature": "f", "missing": None, "branches": branches}
-    assert subtree_worths([root, *leaves([6, 0], [9, 0], [0, 1])])[0] == 0
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(criterion="entropy", random_state=0),
+        DecisionTreeRegressor(random_state=0),
+    ],
+)
+def test_a_pruned_view_is_scikit_learns_cost_complexity_subtree(model):
+    rng = np.random.default_rng(0)
+    X = rng.random((1500, 4))
+    y = X[:, 0] * X[:, 1] + rng.normal(0, 0.2, len(X))
+    y = y > 0.8 if isinstance(model, DecisionTreeClassifier) else y
+    whole = documents.from_sklearn(model.fit(X, y))
+    alphas = model.cost_complexity_pruning_path(X, y).ccp_alphas
+    for alpha in (alphas[-12:-1] + alphas[-11:]) / 2:
+        expected = documents.from_sklearn(model.set_params(ccp_alpha=alpha).fit(X, y))
+        shown = views.rules(whole, max_nodes=len(expected["nodes"]))
+        assert set(map(str, shown)) == set(map(str, views.rules(expected)))
 
 
 def test_a_test_that_pays_only_further_down_is_kept_and_noise_is_not():

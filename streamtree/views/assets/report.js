@@ -83,14 +83,13 @@ function conditionCell(node) {
 }
 
 function classCells(node) {
-  const best = node.stats.indexOf(Math.max(...node.stats));
+  const [best, most] = node.stats.reduce((a, b) => (b[1] > a[1] ? b : a));
   const [name, colour] = tree.classes[best];
-  const share = element("span", "share", percent(node.stats[best] / node.weight));
+  const share = element("span", "share", percent(most / node.weight));
   const answer = element("span", "answer", painted("swatch", colour), element("span", "name", name), share);
   const shares = element("span", "shares");
   const lines = [];
-  node.stats.forEach((n, place) => {
-    if (!n) return;
+  node.stats.forEach(([place, n]) => {
     shares.append(painted("", tree.classes[place][1], n / node.weight));
     lines.push(`${tree.classes[place][0]}: ${count(n)}`);
   });

@@ -79,7 +79,7 @@ def test_the_schema_is_sound_and_takes_every_kind_of_test():
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda document: document.update(format="streamtree.tree/2"),
+        lambda document: document.update(format="streamtree.tree/99"),
         lambda document: document.update(format="streamtree.forest/1"),
         lambda document: document.update(task="regression"),
         lambda document: document.update(nodes=[]),

@@ -46,7 +46,7 @@ def test_one_tree_of_a_forest(command):
     ("text", "cause"),
     [
         (json.dumps(documents.ages())[:-20], "tree.json"),
-        (json.dumps(documents.ages() | {"format": "streamtree.tree/2"}), "streamtree.tree/2"),
+        (json.dumps(documents.ages() | {"format": "streamtree.tree/99"}), "streamtree.tree/99"),
         (json.dumps(documents.ages() | {"classes": ["no"]}), "tree.json"),
         (json.dumps(documents.ages() | {"run": {"records": "many"}}), "run"),
         (json.dumps(documents.ages() | {"run": {"history": [1]}}), "run"),

@@ -106,7 +106,8 @@ class _Deferred(TransformFunction):
     def _accept(self, value: Any, key: Any, timestamp: int, headers: Any) -> None:
         context = message_context()
         place = (context.partition, context.offset, _as_bytes(key))
-        self.stage.accept(RECORDS, (*place, _as_bytes(value)))
+        message = (*place, _as_bytes(value), timestamp, headers, context.leader_epoch)
+        self.stage.accept(RECORDS, message)
         self._waiting[place] = (context, key, timestamp, headers)
 
     def emit(self, lines: Lines) -> None:

@@ -96,7 +96,7 @@ class Stage(BaseSink):
         return checkpoint.get_store_transaction(self._stream_id, partition, self._store_name)
 
     def accept(self, side: str, message: Message) -> None:
-        partition, _, key, value = message
+        partition, _, key, value = message[:4]
         self._inboxes[side][partition, key if key and self._by_key else b""].append(message)
         self._count += 1
         self._bytes += len(value or b"")
@@ -157,9 +157,9 @@ class Stage(BaseSink):
             self._emit(output.predictions)
 
     def _produce(self, outgoing: Outgoing) -> None:
-        produce, (topic, keys, values, partition) = self._context.producer.produce, outgoing
-        for key, value in zip(keys, values, strict=True):
-            produce(topic, value, key, None, partition)
+        produce = self._context.producer.produce
+        for key, value, headers in outgoing.rows():
+            produce(outgoing.topic, value, key, headers, outgoing.partition)
 
     def assigned(self, partitions: set[int]) -> None:
         log.info("this worker has the partitions %s", sorted(partitions))

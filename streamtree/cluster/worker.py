@@ -168,7 +168,8 @@ class Worker:
     def _accept(self, value: bytes | None, key: bytes | None, timestamp: int, headers: Any) -> None:
         context = message_context()
         topic, partition, offset = context.topic, context.partition, context.offset
-        self._stage.accept(self._sides[topic], (partition, offset, key, value))
+        message = (partition, offset, key, value, timestamp, headers, context.leader_epoch)
+        self._stage.accept(self._sides[topic], message)
         self._ends.seen[topic, partition] = offset
         self._heard = True
 

@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
 
+from streamtree.base.records import Headers
 from streamtree.base.stop import Stop
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.kafka.options import client_options
@@ -17,11 +18,11 @@ TRANSACTION_SECONDS = 60
 MAX_MESSAGE_BYTES = 64 * 2**20
 LONGEST_PAUSE_SECONDS = 5
 
-# Plain tuples, since there is one for every record.
-Message = tuple[int, int, bytes | None, bytes | None]  # partition, offset, key, value
+# Plain tuples, since there is one for every record: partition, offset, key, value, timestamp in
+# milliseconds or -1, headers, and the epoch of the leader that took the message, if that is known.
+Message = tuple[int, int, bytes | None, bytes | None, int, Headers, int | None]
 Offsets = dict[int, int]  # by partition: the next offset to read
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -45,6 +46,11 @@ class Outgoing(NamedTuple):
     keys: list[Any]
     values: list[Any]
     partition: int | None = None  # None: by key
+    headers: list[Headers] | None = None
+
+    def rows(self) -> Iterator[tuple[Any, Any, Headers]]:
+        """Yield each message's key, value and headers."""
+        return zip(self.keys, self.values, self.headers or [None] * len(self.keys), strict=True)
 
 
 class Consumer(Protocol):
@@ -81,6 +87,8 @@ class Client(Protocol):
 
     servers: str
 
+    def cluster_id(self) -> str: ...
+
     def describe(self, topic: str) -> Topic | None: ...
 
     def create_topic(self, topic: str, partitions: int, configs: dict[str, str]) -> None:
@@ -90,6 +98,9 @@ class Client(Protocol):
 
     def log_offsets(self, topic: str, partitions: Iterable[int], *, end: bool) -> Offsets:
         """Return where each partition starts, or where its committed messages end."""
+
+    def offsets_at(self, topic: str, partitions: Iterable[int], time_ms: int) -> Offsets:
+        """Return each partition's first offset stamped then or later; -1 where there is none."""
 
     def committed(self, topic: str) -> Offsets:
         """Return the offsets of the job's group."""

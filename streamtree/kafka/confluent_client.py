@@ -101,6 +101,10 @@ class ConfluentClient:
         if answer.exception():
             cause = "no answer" if self._last_error is None else self._last_error.str()
             raise unreachable(self.servers, cause)
+        self._cluster_id: str = answer.result().cluster_id or ""
+
+    def cluster_id(self) -> str:
+        return self._cluster_id
 
     def _answers(self, question: Any, subject: Any, **options: Any) -> dict[Any, Any]:
         # Serves the queue of logs and errors, which would grow for as long as the job runs.
@@ -131,6 +135,12 @@ class ConfluentClient:
 
     def log_offsets(self, topic: str, partitions: Iterable[int], *, end: bool) -> Offsets:
         which = OffsetSpec.latest() if end else OffsetSpec.earliest()
+        return self._list_offsets(topic, partitions, which)
+
+    def offsets_at(self, topic: str, partitions: Iterable[int], time_ms: int) -> Offsets:
+        return self._list_offsets(topic, partitions, OffsetSpec.for_timestamp(time_ms))
+
+    def _list_offsets(self, topic: str, partitions: Iterable[int], which: Any) -> Offsets:
         asked = {TopicPartition(topic, partition): which for partition in partitions}
         committed = confluent.IsolationLevel.READ_COMMITTED
         with _translated():
@@ -207,7 +217,10 @@ class _Consumer:
             error = event.error()
             if error is None:
                 partition, offset = event.partition(), event.offset()
-                messages.append((partition, offset, event.key(), event.value()))
+                key, value, time_ms = event.key(), event.value(), event.timestamp()[1]
+                messages.append(
+                    (partition, offset, key, value, time_ms, event.headers(), event.leader_epoch())
+                )
                 self._positions[partition] = offset + 1
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._positions[event.partition()] = event.offset()
@@ -255,14 +268,14 @@ class _Producer:
             self._producer.commit_transaction(TRANSACTION_SECONDS)
 
     def _send(self, outgoing: Outgoing) -> None:
-        topic, keys, values, partition = outgoing
-        partition = -1 if partition is None else partition
+        topic = outgoing.topic
+        partition = -1 if outgoing.partition is None else outgoing.partition
         produce = self._producer.produce
         deadline = time.monotonic() + TRANSACTION_SECONDS
-        for key, value in zip(keys, values, strict=True):
+        for key, value, headers in outgoing.rows():
             while True:
                 try:
-                    produce(topic, value, key, partition)
+                    produce(topic, value, key, partition, headers=headers or None)
                     break
                 except BufferError:
                     if time.monotonic() > deadline:

@@ -1,7 +1,9 @@
 """The adapter for kafka-python."""
 
 import contextlib
+import itertools
 import logging
+import operator
 import ssl
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,6 +12,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 from kafka.structs import OffsetAndMetadata
 
+from streamtree.base.records import Headers
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.kafka.client import (
     MAX_MESSAGE_BYTES,
@@ -41,6 +44,9 @@ _FINAL = (
     errors.UnsupportedVersionError,
 )
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_as_message = operator.attrgetter(
+    "partition", "offset", "key", "value", "timestamp", "headers", "leader_epoch"
+)
 
 # Its errors reach us as exceptions. Without a handler, Python would print each of its retries.
 logging.getLogger("kafka").addHandler(logging.NullHandler())
@@ -150,6 +156,10 @@ class PythonClient:
         with _translated():
             return kind(**{key: config[key] for key in config.keys() & kind.DEFAULT_CONFIG.keys()})
 
+    def cluster_id(self) -> str:
+        with _translated():
+            return self._admin.describe_cluster().get("cluster_id") or ""
+
     def describe(self, topic: str) -> Topic | None:
         with _translated():
             (found,) = self._admin.describe_topics([topic])
@@ -174,7 +184,10 @@ class PythonClient:
 
     def log_offsets(self, topic: str, partitions: Iterable[int], *, end: bool) -> Offsets:
         which = OffsetSpec.LATEST if end else OffsetSpec.EARLIEST
-        asked = {TopicPartition(topic, partition): which for partition in partitions}
+        return self.offsets_at(topic, partitions, which)
+
+    def offsets_at(self, topic: str, partitions: Iterable[int], time_ms: int) -> Offsets:
+        asked = {TopicPartition(topic, partition): time_ms for partition in partitions}
         with _translated():
             found = self._admin.list_partition_offsets(asked, "read_committed")
         return {place.partition: answer.offset for place, answer in found.items()}
@@ -228,7 +241,7 @@ class _Consumer:
     def poll(self, limit: int, wait: float) -> list[Message]:
         with _translated():
             found = self._consumer.poll(timeout_ms=wait * 1000, max_records=limit)
-        return [(m.partition, m.offset, m.key, m.value) for run in found.values() for m in run]
+        return list(map(_as_message, itertools.chain.from_iterable(found.values())))
 
     def position(self, partition: int) -> int:
         with _translated():
@@ -244,6 +257,11 @@ class _Consumer:
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
+
+
+def _sendable(headers: Headers) -> list[tuple[str, bytes]] | None:
+    """kafka-python reads a header whose value is null, but will not write one."""
+    return [(name, value or b"") for name, value in headers] if headers else None
 
 
 class _Producer:
@@ -265,9 +283,9 @@ class _Producer:
         with _translated():
             producer.begin_transaction()
             futures = [
-                producer.send(topic, value, key, partition=partition)
-                for topic, keys, values, partition in messages
-                for key, value in zip(keys, values, strict=True)
+                producer.send(outgoing.topic, value, key, _sendable(headers), outgoing.partition)
+                for outgoing in messages
+                for key, value, headers in outgoing.rows()
             ]
             if places:
                 producer.send_offsets_to_transaction(places, self._group)

@@ -1,9 +1,12 @@
 """Reading all partitions of a topic from exact offsets, through outages, never skipping."""
 
 import bisect
+import itertools
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -28,9 +31,11 @@ POLL_MESSAGES = 5_000
 SCAN_MESSAGES = 100
 # A batch stops growing at this size, and so do the messages held while another partition is read.
 BATCH_BYTES = 32 * 2**20
+# What Python needs to hold a message, beside its value.
+MESSAGE_OVERHEAD_BYTES = 250
 
 log = logging.getLogger(__name__)
-_offset = itemgetter(1)
+_partition, _offset, _value = itemgetter(0), itemgetter(1), itemgetter(3)
 
 
 def lost(what: str, skip: bool) -> None:
@@ -44,7 +49,11 @@ def lost(what: str, skip: bool) -> None:
 
 
 def message_bytes(messages: list[Message]) -> int:
-    return sum(len(value) for _, _, _, value in messages if value)
+    return sum(map(len, filter(None, map(_value, messages))))
+
+
+def _memory(messages: list[Message]) -> int:
+    return message_bytes(messages) + MESSAGE_OVERHEAD_BYTES * len(messages)
 
 
 class TopicReader:
@@ -64,6 +73,8 @@ class TopicReader:
         self._found = found
         self._consumer: Consumer | None = None
         self._held: dict[int, list[Message]] = {}  # fetched and not yet handed out
+        self._held_memory: Counter[int] = Counter()
+        self._crowded: set[int] = set()  # partitions that hold too much to be fetched from
         self._fetched = self.log_offsets(end=False)  # everything below is held or handed out
         self._refresh_at = time.monotonic() + REFRESH_SECONDS
         self._unreachable = False
@@ -73,6 +84,17 @@ class TopicReader:
         return patiently(
             lambda: self._client.log_offsets(self.topic, partitions, end=end), self._stop
         )
+
+    def offsets_at(self, time_ms: int) -> Offsets:
+        """Return each partition's first offset stamped then or later, or else its end."""
+        # The ends come first, so that a message written between the two questions is not passed.
+        ends = self.log_offsets(end=True)
+        ask = partial(self._client.offsets_at, self.topic, list(ends), max(time_ms, 0))
+        return {p: at if at >= 0 else ends[p] for p, at in patiently(ask, self._stop).items()}
+
+    def fetched(self) -> Offsets:
+        """Return the offsets below which every message is held or handed out."""
+        return dict(self._fetched)
 
     def offsets(self) -> Offsets:
         """Return where each partition's next message will come from."""
@@ -86,7 +108,7 @@ class TopicReader:
 
     def seek(self, position: dict[str, Any]) -> None:
         self.close()
-        self._held = {}
+        self._held, self._held_memory = {}, Counter()
         if self.is_same_topic(position):
             # A partition that the position lacks was added since, and is owed from its start.
             self._fetched = dict.fromkeys(range(self._found.partitions), 0) | offsets_of(position)
@@ -123,8 +145,37 @@ class TopicReader:
             room = limit - len(messages)
             if ends is not None:
                 room = min(room, self._held_below(partition, ends))
-            messages += self._hand_out(partition, room)
+            messages += self.hand_out(partition, room)
         return messages
+
+    def fill(self, ends: Offsets | None, rows: int, wait: float) -> dict[int, list[Message]]:
+        """Fetch about `rows` messages, and return all that each partition holds, to be looked at.
+
+        It waits while a partition that is short of its end holds nothing or, without `ends`, while
+        none holds anything. Messages past `ends` may be among those held.
+        """
+        self._refresh()
+        deadline = time.monotonic() + wait
+        while True:
+            count = sum(map(len, self._held.values()))
+            starved = self._starved(ends) if ends is not None else not count
+            if not starved and (count >= rows or self._held_memory.total() >= BATCH_BYTES):
+                return self._held
+            self._pause(self._crowded_partitions())
+            patience = max(deadline - time.monotonic(), 0) if starved else 0
+            if not self._fetch(POLL_MESSAGES, patience) and not patience:
+                return self._held
+
+    def _starved(self, ends: Offsets) -> bool:
+        return any(at < ends.get(p, 0) and not self._held.get(p) for p, at in self._fetched.items())
+
+    def _crowded_partitions(self) -> set[int]:
+        """A client drops what it has fetched for a paused partition, so pause late and for long."""
+        share = BATCH_BYTES // len(self._fetched)
+        too_many = self._held_memory.total() > 4 * BATCH_BYTES
+        candidates = self._held_memory if too_many else self._crowded
+        self._crowded = {p for p in candidates if self._held_memory[p] > share}
+        return self._crowded
 
     def scan(self, ends: Offsets) -> Iterator[Message]:
         """Yield the messages below `ends`, a few at a time, for a look that may stop early."""
@@ -133,25 +184,31 @@ class TopicReader:
             yield from self.take(SCAN_MESSAGES, 0.1, ends)
         self._pause(set())
 
+    def take_to(self, position: dict[str, Any]) -> list[Message]:
+        """Return the messages that an earlier reader had handed out by this position."""
+        return self.take_until(offsets_of(position)) if self.is_same_topic(position) else []
+
     def take_until(self, ends: Offsets) -> list[Message]:
         """Return everything that is left below `ends`, however long it takes to come."""
         while behind := {p for p, end in ends.items() if self._fetched.get(p, 0) < end}:
             give_up_if(self._stop)
             self._refresh()
-            crowded = sum(map(message_bytes, self._held.values())) > BATCH_BYTES
+            crowded = self._held_memory.total() > BATCH_BYTES
             self._pause(self._fetched.keys() - behind if crowded else set())
             if not self._fetch(POLL_MESSAGES, 0.5):
                 ends = self._within_log(ends)
         self._pause(set())
         messages: list[Message] = []
         for partition in sorted(ends):
-            messages += self._hand_out(partition, self._held_below(partition, ends))
+            messages += self.hand_out(partition, self._held_below(partition, ends))
         return messages
 
     def put_back(self, messages: list[Message]) -> None:
         """Undo the handing out of these, the last of a batch."""
         for partition in {message[0] for message in messages}:
-            self._held[partition][:0] = [message for message in messages if message[0] == partition]
+            run = [message for message in messages if message[0] == partition]
+            self._held[partition][:0] = run
+            self._held_memory[partition] += _memory(run)
 
     def _within_log(self, ends: Offsets) -> Offsets:
         log_ends = self.log_offsets(end=True)
@@ -165,10 +222,12 @@ class TopicReader:
         held = self._held.get(partition, [])
         return bisect.bisect_left(held, ends.get(partition, 0), key=_offset)
 
-    def _hand_out(self, partition: int, count: int) -> list[Message]:
+    def hand_out(self, partition: int, count: int) -> list[Message]:
+        """Return the first messages that a partition holds, and move past them."""
         held = self._held.get(partition, [])
         run = held[:count]
         del held[:count]
+        self._held_memory[partition] -= _memory(run)
         return run
 
     def _pause(self, partitions: set[int]) -> None:
@@ -191,11 +250,11 @@ class TopicReader:
             self._note_outage(error)
             time.sleep(wait)
             return []
-        for message in messages:
-            self._held.setdefault(message[0], []).append(message)
-        for partition, run in self._held.items():
-            if run:
-                positions[partition] = max(positions[partition], run[-1][1] + 1)
+        for partition, group in itertools.groupby(messages, _partition):
+            run = list(group)
+            self._held.setdefault(partition, []).extend(run)
+            self._held_memory[partition] += _memory(run)
+            positions[partition] = max(positions[partition], run[-1][1] + 1)
         self._fetched = positions
         return messages
 

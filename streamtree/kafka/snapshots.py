@@ -106,7 +106,7 @@ class SnapshotReader:
                 return complete
 
     def _collect(self, message: Message, complete: dict[str, bytes]) -> None:
-        _, offset, key, value = message
+        offset, key, value = message[1:4]
         model = (key or b"").decode(errors="replace").rpartition("/")[0]
         if value is None or self._model not in (None, model):
             return

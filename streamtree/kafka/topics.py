@@ -2,18 +2,17 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from streamtree.base import jsonio
 from streamtree.base.limits import MAX_RECORD_BYTES
+from streamtree.base.output import Lines
+from streamtree.base.records import Headers
 from streamtree.base.stop import Stop
 from streamtree.errors import StreamtreeError
 from streamtree.kafka.client import REQUEST_SECONDS, Client, Outgoing, Topic, Unavailable, patiently
-
-if TYPE_CHECKING:
-    from streamtree.loop.step import Lines
 
 # Kafka's own default, assumed where the job may not read a topic's settings.
 DEFAULT_LIMIT = 2**20
@@ -78,15 +77,30 @@ class LineTopic:
 
     def messages(self, lines: Lines) -> Outgoing:
         values = lines.text.cast(pl.Binary)
-        outgoing = Outgoing(self.topic, lines.keys.to_list(), values.to_list())
+        headers = None if lines.headers is None else list(lines.headers)
+        outgoing = Outgoing(self.topic, lines.keys.to_list(), values.to_list(), headers=headers)
         sizes = values.bin.size() + lines.keys.bin.size().fill_null(0)
+        if headers and any(headers):
+            sizes += pl.Series(map(_header_bytes, headers))
         for row in (sizes > self.limit).arg_true():
-            log.warning("a message for %s is past the topic's size limit, and was cut", self.topic)
-            if len(outgoing.keys[row] or b"") > self.limit // 2:
-                outgoing.keys[row] = None
-            room = self.limit - len(outgoing.keys[row] or b"")
-            outgoing.values[row] = _cut(outgoing.values[row], room)
+            self._fit(outgoing, row)
         return outgoing
+
+    def _fit(self, outgoing: Outgoing, row: int) -> None:
+        log.warning("a message for %s is past the topic's size limit, and was cut", self.topic)
+        if len(outgoing.keys[row] or b"") > self.limit // 2:
+            outgoing.keys[row] = None
+        room = self.limit - len(outgoing.keys[row] or b"")
+        if outgoing.headers:
+            if _header_bytes(outgoing.headers[row]) > room // 2:
+                outgoing.headers[row] = None
+            room -= _header_bytes(outgoing.headers[row])
+        outgoing.values[row] = _cut(outgoing.values[row], room)
+
+
+def _header_bytes(headers: Headers) -> int:
+    """Each name and value comes with its length, in up to four bytes."""
+    return sum(len(name.encode()) + len(value or b"") + 8 for name, value in headers or ())
 
 
 def _cut(line: bytes, room: int) -> bytes:

@@ -1,0 +1,72 @@
+"""The two clients and the reader, on a real broker."""
+
+import contextlib
+
+import polars as pl
+import pytest
+
+from streamtree.base.output import Lines
+from streamtree.base.stop import Stop
+from streamtree.kafka import reader as reader_module
+from streamtree.kafka.connection import connect
+from streamtree.kafka.reader import TopicReader
+from streamtree.kafka.topics import LineTopic
+from tests.kafka.broker import wait_until
+
+
+@pytest.fixture
+def client(broker, library):
+    name = broker.name("client")
+    with contextlib.closing(connect(broker.servers, library=library, name=name)) as client:
+        yield client
+
+
+@pytest.fixture
+def open_reader(client):
+    with contextlib.ExitStack() as stack:
+        yield lambda topic: stack.enter_context(
+            contextlib.closing(TopicReader(client, topic, Stop(), skip_lost=False))
+        )
+
+
+def test_messages_have_their_times_and_headers(broker, client, open_reader):
+    topic, producer = broker.topic(partitions=2, config={"retention.ms": "-1"}), broker.producer()
+    producer.produce(topic, b"a", b"key", 0, timestamp=1000, headers=[("h", b"1"), ("h", None)])
+    producer.produce(topic, b"b", None, 0, timestamp=3000)
+    producer.produce(topic, b"c", None, 1, timestamp=1500)
+    producer.flush(60)
+    reader = open_reader(topic)
+    first, second, _ = reader.take_until({0: 2, 1: 1})
+    assert first[:6] == (0, 0, b"key", b"a", 1000, [("h", b"1"), ("h", None)])
+    assert second[4] == 3000 and not second[5]
+    assert reader.offsets_at(2000) == {0: 1, 1: 1}
+    assert reader.offsets_at(-2) == {0: 0, 1: 0}
+    assert client.cluster_id() == broker.admin.list_topics(timeout=60).cluster_id
+
+
+def test_headers_are_published_unless_they_would_not_fit(broker, client):
+    topic = LineTopic(client, broker.topic(config={"max.message.bytes": "4000"}), Stop())
+    headers = [[("trace", b"7")], None, [("huge", b"x" * 5000)]]
+    keys = pl.Series([None] * 3, dtype=pl.Binary)
+    lines = Lines(text=pl.Series(['{"a":1}'] * 3), keys=keys, headers=headers)
+    with contextlib.closing(client.producer(topic.limit)) as producer:
+        producer.fence()
+        producer.transact([topic.messages(lines)], {})
+    messages = wait_until(lambda: broker.read(topic.topic), "the messages")
+    assert [message.headers() for message in messages] == [headers[0], None, None]
+
+
+def test_filling_reaches_every_partition_in_bounded_memory(broker, open_reader, monkeypatch):
+    monkeypatch.setattr(reader_module, "BATCH_BYTES", 10_000)
+    monkeypatch.setattr(reader_module, "POLL_MESSAGES", 50)
+    topic = broker.topic(partitions=3)
+    broker.send(topic, [b"x" * 100] * 6000)
+    reader, taken = open_reader(topic), {0: [], 1: [], 2: []}
+    ends = reader.log_offsets(end=True)
+    while reader.offsets() != ends:
+        held = reader.fill(ends, 20, 30)
+        assert all(held[p] for p, at in reader.offsets().items() if at < ends[p])
+        assert sum(map(len, held.values())) < 400
+        for partition, offsets in taken.items():
+            offsets += [message[1] for message in reader.hand_out(partition, 250)]
+    assert all(offsets == list(range(2000)) for offsets in taken.values())

@@ -5,7 +5,7 @@ import dataclasses
 import importlib.util
 import warnings
 
-from streamtree.base.locations import is_kafka
+from streamtree.base.locations import Address
 from streamtree.errors import SettingsError
 from streamtree.loop.settings import Settings, add_flags, load_settings, read_values
 
@@ -34,11 +34,12 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _check_places(settings: Settings) -> None:
-    for flag, names in (("SOURCE", settings.source), ("--labels", settings.labels)):
-        if len(names) > 1 or not all(map(is_kafka, names)):
+    locations = settings.locations
+    for flag, location in (("SOURCE", locations.source), ("--labels", locations.labels)):
+        if not isinstance(location, Address | None):
             raise SettingsError(f"{flag} must be one topic, as kafka://host:port/topic")
     for name in ("predictions", "rejects", "snapshots"):
-        if (place := getattr(settings, name)) and not is_kafka(place):
+        if not isinstance(getattr(locations, name), Address | None):
             raise SettingsError(
                 f"--{name} must be a Kafka topic, which stays in step when a partition moves"
             )

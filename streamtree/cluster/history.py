@@ -30,7 +30,7 @@ _TOMBSTONE = -1
 Run = tuple[str, list[bytes | None]]  # a side, and consecutive messages from it
 
 
-class Store(Protocol):
+class StateStore(Protocol):
     """One partition's state, as Quix's `PartitionTransaction` gives it."""
 
     def get_bytes(self, key: bytes, prefix: bytes) -> bytes | None: ...
@@ -55,7 +55,7 @@ class History:
     def size(self) -> int:
         return self._image_bytes + self._log_bytes
 
-    def load(self, store: Store, step: Step) -> list[Run]:
+    def load(self, store: StateStore, step: Step) -> list[Run]:
         """Restore the image into a new `step`, and return the messages that it is still to see."""
         file = io.BytesIO()
         file.writelines(self._read_entries(store))
@@ -75,7 +75,7 @@ class History:
             start = file.tell()
         return runs
 
-    def _read_entries(self, store: Store) -> Iterator[memoryview]:
+    def _read_entries(self, store: StateStore) -> Iterator[memoryview]:
         while entry := store.get_bytes(b"%d" % self._entries, self._prefix):
             if entry[0] != VERSION:
                 raise FormatError(f"the models' state has version {entry[0]}; upgrade streamtree")
@@ -86,7 +86,7 @@ class History:
             self._entries += 1
             yield memoryview(entry)[_ENTRY_HEAD.size :]
 
-    def append(self, store: Store, step: Step, side: str, values: list[bytes | None]) -> None:
+    def append(self, store: StateStore, step: Step, side: str, values: list[bytes | None]) -> None:
         """Record messages that `step` has just seen."""
         lengths = [_TOMBSTONE if value is None else len(value) for value in values]
         head = _RUN_HEAD.pack(side == LABELS, len(values)) + struct.pack(
@@ -103,7 +103,7 @@ class History:
         self._log_bytes += size + SWITCH_BYTES * (side != self._side)
         self._side = side
 
-    def _replace(self, store: Store, step: Step) -> None:
+    def _replace(self, store: StateStore, step: Step) -> None:
         image, old_entries = io.BytesIO(), self._entries
         step.write(image)
         self._images += 1
@@ -112,7 +112,7 @@ class History:
         for number in range(self._entries, old_entries):
             store.delete(b"%d" % number, self._prefix)
 
-    def _write(self, store: Store, content: bytes | memoryview) -> None:
+    def _write(self, store: StateStore, content: bytes | memoryview) -> None:
         head = _ENTRY_HEAD.pack(VERSION, self._images)
         for start in range(0, len(content), self._room):
             entry = head + content[start : start + self._room]

@@ -14,12 +14,12 @@ from typing import Any, cast
 
 from streamtree.base import jsonio
 from streamtree.cluster.batches import Runner, Work, merge
-from streamtree.cluster.history import History, Run, Store
+from streamtree.cluster.history import History, Run, StateStore
 from streamtree.cluster.keyed_step import KeyedStep, Tally
-from streamtree.cluster.names import model_name
 from streamtree.errors import SettingsError
 from streamtree.formats import decode_messages
 from streamtree.kafka.client import Message
+from streamtree.kafka.model_names import model_name
 from streamtree.loop.feed import LABELS, RECORDS
 from streamtree.loop.identity import check_meaning, job_name, meaning
 from streamtree.loop.sanity import EARLY_ROWS
@@ -60,7 +60,7 @@ class Models:
         self,
         settings: Settings,
         topics: dict[str, str],
-        stores: Callable[[int], Store],
+        stores: Callable[[int], StateStore],
         entry_bytes: int,
     ) -> None:
         self._settings = settings
@@ -146,7 +146,7 @@ class Models:
         except SettingsError as error:
             log.warning("so far, %s", error)
 
-    def _load(self, ids: list[ModelId], stores: dict[int, Store]) -> None:
+    def _load(self, ids: list[ModelId], stores: dict[int, StateStore]) -> None:
         replays: list[list[tuple[KeyedStep, Run]]] = []
         for id in ids:
             held = self.held[id] = Held(self._new_step(), History(id[1], self._entry_bytes))

@@ -24,7 +24,7 @@ from quixstreams.sinks import BaseSink
 
 from streamtree.base.stop import Stop
 from streamtree.cluster.handover import watch_rebalances
-from streamtree.cluster.history import Store
+from streamtree.cluster.history import StateStore
 from streamtree.cluster.models import Inbox, Models
 from streamtree.kafka.client import Client, Message, Outgoing
 from streamtree.kafka.publisher import Destinations
@@ -91,7 +91,7 @@ class Stage(BaseSink):
         )
         return app._topic_manager.changelog_topics[self._stream_id][self._store_name].name
 
-    def _store(self, partition: int) -> Store:
+    def _store(self, partition: int) -> StateStore:
         checkpoint = self._context.checkpoint
         return checkpoint.get_store_transaction(self._stream_id, partition, self._store_name)
 

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import datetime
+import functools
 import math
 import re
 import tomllib
@@ -11,6 +12,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from streamtree.base.locations import Locations, locate
 from streamtree.errors import SettingsError
 from streamtree.formats import ReadOptions
 
@@ -153,7 +155,6 @@ _log_format = _one_of("text", "json")
 # Settings that mean nothing without another.
 _NEEDS = {
     "snapshot_every": "snapshots",
-    "checkpoint_every": "checkpoint",
     "label_timeout": "id",
     "default_label": "label_timeout",
 }
@@ -243,6 +244,13 @@ class Settings:
         for name, needed in _NEEDS.items():
             if getattr(self, name) is not None and getattr(self, needed) is None:
                 raise SettingsError(f"{_flag(name)} needs {_flag(needed)}")
+        if self.checkpoint_every and not (self.checkpoint or self.locations.addresses):
+            raise SettingsError("--checkpoint-every needs --checkpoint")
+
+    @functools.cached_property
+    def locations(self) -> Locations:
+        named = (self.labels, self.predictions, self.rejects, self.snapshots)
+        return Locations(locate(self.source), *(locate(each) if each else None for each in named))
 
     def read_options(self) -> dict[str, Any]:
         """Return those of `read` that are set."""

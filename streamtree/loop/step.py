@@ -3,7 +3,7 @@
 import dataclasses
 import datetime
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamtree.base.blocks import read_block, write_block
 from streamtree.base.outcome import Outcome
+from streamtree.base.output import Lines, Output
 from streamtree.base.records import Batch, Prepared
 from streamtree.errors import FormatError, SettingsError
 from streamtree.fields import Fields
@@ -35,25 +36,6 @@ BATCH_PROBABILITIES = 2_000_000
 MAX_DRIFTS = 1_000
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Lines:
-    """Lines of JSON, each with the key that it takes on Kafka."""
-
-    text: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
-    keys: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.Binary))
-
-    def __len__(self) -> int:
-        return len(self.text)
-
-
-@dataclass(frozen=True)
-class Output:
-    """What a batch gives to publish."""
-
-    predictions: Lines = field(default_factory=Lines)
-    rejects: Lines = field(default_factory=Lines)
 
 
 @dataclass

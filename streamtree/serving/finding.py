@@ -84,8 +84,8 @@ class _Topic(Place):
     def __init__(
         self, name: str, key: str | None, library: str, options: Mapping[str, Any], average: bool
     ) -> None:
-        from streamtree.cluster.ensemble import Members
         from streamtree.kafka.snapshots import SnapshotReader
+        from streamtree.serving.ensemble import Members
 
         super().__init__(name)
         self._reader = SnapshotReader(name, library=library, options=options, model=key)

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from streamtree.cluster.ensemble import Members
 from streamtree.errors import FormatError, SettingsError
 from streamtree.fields import Fields
 from streamtree.formats import ReadOptions, decode_messages
+from streamtree.serving.ensemble import Members
 from tests.cluster.support import Bench
 
 

@@ -9,10 +9,10 @@ import pytest
 
 from streamtree.base.records import Batch
 from streamtree.cluster import models as models_module
-from streamtree.cluster.names import is_partition_model, model_name
 from streamtree.errors import FormatError, SettingsError
 from streamtree.fields import Fields
 from streamtree.formats import ReadOptions, decode_messages
+from streamtree.kafka.model_names import is_partition_model, model_name
 from streamtree.kafka.source import message_origin
 from streamtree.loop.settings import Every
 from streamtree.loop.step import Step

@@ -15,3 +15,7 @@ class RecordError(StreamtreeError, ValueError):
 
 class FormatError(StreamtreeError, ValueError):
     """A snapshot, saved model or checkpoint is damaged, or written by a newer release."""
+
+
+class Unavailable(StreamtreeError):
+    """Kafka or a schema registry did not do what was asked, and may do it later."""

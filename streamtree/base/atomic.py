@@ -8,11 +8,12 @@ from typing import BinaryIO
 
 
 @contextlib.contextmanager
-def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def write_atomically(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[BinaryIO]:
     """Yield a file that replaces `path`, durably, if the block ends without an error."""
     target = Path(path)
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
+        partial.touch(0o600 if private else 0o666)
         with partial.open("w+b") as file:
             yield file
             file.flush()

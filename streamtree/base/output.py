@@ -27,6 +27,8 @@ class Output:
 
     predictions: Lines = field(default_factory=Lines)
     rejects: Lines = field(default_factory=Lines)
+    # One for each cut by the drift detector: the records read by then, and the snapshot's JSON.
+    snapshots: Sequence[tuple[int, bytes]] = ()
 
 
 class Sink(Protocol):
@@ -57,10 +59,13 @@ class Sink(Protocol):
 class SnapshotStore(Protocol):
     """Gives the snapshots that a job has published, as JSON."""
 
-    def poll_models(self) -> dict[str, bytes]:
-        """Return, by model, the newest snapshots that have not been returned before."""
+    # Whether it can hold several models. A store of one names each snapshot by its file.
+    has_models: bool
 
-    def older(self) -> Iterator[bytes]:
+    def poll_models(self) -> dict[str, bytes]:
+        """Return, by name, each model's newest snapshot, unless it was returned before."""
+
+    def older(self) -> Iterator[tuple[str, bytes]]:
         """Yield those that are kept from before the last one returned, oldest first."""
 
     def close(self) -> None: ...

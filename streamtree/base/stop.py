@@ -1,15 +1,24 @@
-"""Turning SIGTERM and Ctrl-C into a request to stop after the present batch."""
+"""Stopping after the present batch on SIGTERM or Ctrl-C, and waiting in a way that allows it."""
 
 import contextlib
+import logging
 import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+
+from streamtree.errors import StreamtreeError, Unavailable
+
+LONGEST_PAUSE_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 class Stop:
     """A plain flag: a signal handler must not take the lock inside a `threading.Event`."""
 
     requested = False
+    waiting_for: str | None = None  # the service that holds the job up, for its readiness check
 
 
 @contextlib.contextmanager
@@ -30,3 +39,30 @@ def stop_on_signals() -> Iterator[Stop]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def patiently[T](
+    attempt: Callable[[], T], stop: Stop, *, service: str = "Kafka", quiet_seconds: float = 0
+) -> T:
+    """Repeat an attempt until the service is there for it, however long that takes."""
+    pause, quiet_until = 0.1, time.monotonic() + quiet_seconds
+    while True:
+        try:
+            result = attempt()
+        except Unavailable as error:
+            if time.monotonic() >= quiet_until:
+                stop.waiting_for = service
+                log.warning("waiting for %s: %s", service, error)
+        else:
+            stop.waiting_for = None
+            return result
+        resume = time.monotonic() + pause
+        while time.monotonic() < resume:
+            give_up_if(stop, service)
+            time.sleep(0.05)
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
+def give_up_if(stop: Stop, service: str = "Kafka") -> None:
+    if stop.requested:
+        raise StreamtreeError(f"stopped while waiting for {service}; a restart loses nothing")

@@ -10,12 +10,13 @@ from typing import NoReturn
 
 from streamtree import __version__
 from streamtree.errors import SettingsError, StreamtreeError
-from streamtree.loop.logs import log_to_stderr
+from streamtree.loop.logs import log_to_stderr, use_json_logs
 
 COMMANDS = {
     "demo": "learn a real data set, start to finish",
     "run": "predict and learn every record of a file or Kafka topic",
     "predict": "predict with a frozen snapshot",
+    "serve": "answer HTTP requests with a frozen snapshot",
     "show": "print a snapshot as text, rules or a picture",
     "compare": "run streamtree beside river's models on your data",
     "cluster": "be one of many workers, with a model for each Kafka key",
@@ -51,14 +52,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def _log_flag() -> _Parser:
+    parser = _Parser(prog="streamtree", add_help=False, allow_abbrev=False)
+    parser.add_argument("--log-format", choices=("text", "json"), help="default: text")
+    return parser
+
+
 def _dispatch(argv: list[str]) -> int:
+    # Read ahead of the rest, so that an error in the rest is logged in this format too.
+    if _log_flag().parse_known_args(argv)[0].log_format == "json":
+        use_json_logs()
     parser = _Parser(
         prog="streamtree", description="An incremental decision tree for Kafka and log files."
     )
     parser.add_argument("--version", action="version", version=f"streamtree {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, purpose in COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            parents=[_log_flag()],
+            allow_abbrev=False,
+            conflict_handler="resolve",  # a job has --log-format among its settings as well
+        )
         # Only the chosen command is imported, so none pays for another's libraries.
         if argv[:1] == [name]:
             module = importlib.import_module(f"streamtree.cli.{name}")
@@ -67,4 +84,9 @@ def _dispatch(argv: list[str]) -> int:
         parser.print_help(sys.stderr)
         return 2
     arguments = parser.parse_args(argv)
+    if vars(arguments).get("config"):
+        from streamtree.loop.settings import read_values
+
+        if read_values(arguments).get("log_format") == "json":
+            use_json_logs()
     return module.main(arguments)

@@ -7,16 +7,14 @@ import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from streamtree.base import jsonio
 from streamtree.base.locks import lock
+from streamtree.base.output import Lines, Sink
 from streamtree.errors import SettingsError, StreamtreeError
-
-if TYPE_CHECKING:
-    from streamtree.loop.step import Lines
 
 # Bytes at the end of a file that are compared to tell that it is the one a checkpoint knows.
 TAIL_BYTES = 4096
@@ -25,33 +23,11 @@ REJECTS_SHOWN = 5
 log = logging.getLogger(__name__)
 
 
-class LineSink:
-    """Takes lines outside any transaction. The loop calls these methods in this order."""
-
-    # Whether lines that were written after the last checkpoint are taken back on a restart.
-    # A sink that cannot do so is not sent them again.
-    rewinds = False
-
-    def claim(self, progress: Any, overwrite: bool) -> None:
-        """Decide, from what `progress` gave for a checkpoint, where to go on. Change nothing."""
-
-    def open(self, patience: float) -> None:
-        """Start writing, waiting up to `patience` seconds for another process to stop."""
-
-    def write(self, lines: Lines) -> None:
-        raise NotImplementedError
-
-    def progress(self) -> Any:
-        """Make everything written durable, and return how far that is as JSON data."""
-
-    def close(self) -> None: ...
-
-
 def _join(lines: Lines) -> bytes:
     return lines.text.str.join("\n").cast(pl.Binary).item() + b"\n"
 
 
-class FileSink(LineSink):
+class FileSink(Sink):
     """A JSON Lines file, cut back to its checkpointed length on a restart."""
 
     rewinds = True
@@ -121,7 +97,7 @@ class FileSink(LineSink):
                 self._file.close()
 
 
-class StreamSink(LineSink):
+class StreamSink(Sink):
     """Standard output (`-`), a pipe or a device."""
 
     def __init__(self, path: str) -> None:
@@ -142,7 +118,7 @@ class StreamSink(LineSink):
         self._stack.close()
 
 
-class RejectLog(LineSink):
+class RejectLog(Sink):
     """Logs the first few rejects of a job that keeps them nowhere."""
 
     def __init__(self) -> None:
@@ -157,7 +133,7 @@ class RejectLog(LineSink):
         self._seen += len(lines)
 
 
-def line_sink(destination: str) -> LineSink:
+def line_sink(destination: str) -> Sink:
     """Choose the sink for a path or `-`. Nothing is opened yet."""
     path = Path(destination)
     if destination == "-":

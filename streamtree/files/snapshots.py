@@ -1,18 +1,20 @@
-"""A folder that keeps a bounded number of snapshots, spread over the run."""
+"""Snapshots as files: a folder that keeps a bounded number, spread over the run."""
 
-import json
+import contextlib
 import logging
 import os
 import re
 import zlib
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from streamtree.base import jsonio
 from streamtree.base.atomic import write_atomically
 from streamtree.errors import SettingsError, StreamtreeError
 
 # Lists the files written here, with their checksums. No other file is replaced or deleted.
 MANIFEST = ".streamtree-snapshots"
-VERSION = 1
+VERSION = 2
 _NAME = re.compile(r"snapshot-[0-9]{12}\.json")
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ class SnapshotFolder:
         self._keep = keep
         self._job: str | None = None
         self._written: dict[int, list[int]] = {}  # by records: checksums the file may have
+        self._drifts: set[int] = set()  # those of them that were taken at a drift
         self._stale = False
 
     def claim(self, job: str, *, resumes: bool, overwrite: bool) -> None:
@@ -40,7 +43,7 @@ class SnapshotFolder:
         self._job = job
         earlier_job = self._read_manifest()
         self._stale = not (resumes and earlier_job == job)
-        if self._stale and not overwrite and any(map(self._is_ours, self._written)):
+        if self._stale and not overwrite and not self.is_empty():
             raise SettingsError(
                 f"{self.folder} holds an earlier run's snapshots; add --overwrite to replace them"
             )
@@ -58,13 +61,18 @@ class SnapshotFolder:
         if others:
             log.warning("%s is not this job's, but readers will take it for one", others[-1])
 
-    def write(self, records: int, snapshot: bytes) -> None:
+    def is_empty(self) -> bool:
+        return not any(map(self._is_ours, self._written))
+
+    def write(self, records: int, snapshot: bytes, *, at_drift: bool = False) -> None:
         path = self._path(records)
         if path.exists() and not self._is_ours(records):
             raise StreamtreeError(f"{path} is in the way, and streamtree did not write it; move it")
         # Listed first, beside the file it replaces, so a crash leaves nothing unaccounted for.
         replaced = [zlib.crc32(path.read_bytes())] if path.exists() else []
         self._written[records] = [*replaced, zlib.crc32(snapshot)]
+        if at_drift:
+            self._drifts.add(records)
         try:
             self._write_manifest()
             with write_atomically(path) as file:
@@ -72,7 +80,7 @@ class SnapshotFolder:
         except OSError as error:
             raise StreamtreeError(f"cannot write {path}: {error.strerror}") from error
         while len(self._written) > self._keep:
-            self._delete(_least_missed(sorted(self._written)))
+            self._delete(_least_missed(sorted(self._written), self._drifts))
 
     def _path(self, records: int) -> Path:
         return self.folder / f"snapshot-{records:012d}.json"
@@ -85,30 +93,78 @@ class SnapshotFolder:
         if self._is_ours(records):
             self._path(records).unlink()
         del self._written[records]
+        self._drifts.discard(records)
 
     def _read_manifest(self) -> str | None:
         path = self.folder / MANIFEST
         if not path.exists():
             return None
         try:
-            manifest = json.loads(path.read_bytes())
-            if manifest["version"] != VERSION:
+            manifest = jsonio.loads(path.read_bytes())
+            if manifest["version"] > VERSION:
                 raise ValueError("a newer release wrote it")
             self._written = {int(records): sums for records, sums in manifest["files"].items()}
+            self._drifts = set(manifest.get("drifts", ()))
             return manifest["job"]
         except (ValueError, KeyError, TypeError) as error:
             raise StreamtreeError(f"cannot read {path} ({error}); use another folder") from None
 
     def _write_manifest(self) -> None:
         manifest = {"version": VERSION, "job": self._job, "files": self._written}
+        manifest["drifts"] = sorted(self._drifts)
         with write_atomically(self.folder / MANIFEST) as file:
-            file.write(json.dumps(manifest).encode())
+            file.write(jsonio.dumps(manifest))
 
 
-def _least_missed(counts: list[int]) -> int:
+def _least_missed(counts: list[int], drifts: Collection[int]) -> int:
     """Pick the snapshot whose loss leaves the smallest gap.
 
     The first stays, and so do the last two: a reader may be opening the one that was newest.
+    Those taken at drifts stay while they fill no more than half of the folder.
     """
     inner = range(1, len(counts) - 2)
-    return counts[min(inner, key=lambda i: counts[i + 1] - counts[i - 1], default=0)]
+    too_many = 2 * len(drifts) > len(counts)
+    choice = [i for i in inner if (counts[i] in drifts) == too_many] or inner
+    return counts[min(choice, key=lambda i: counts[i + 1] - counts[i - 1], default=0)]
+
+
+class SnapshotFiles:
+    """A `SnapshotStore` of one file, or of a folder that a job may be writing."""
+
+    has_models = False
+
+    def __init__(self, name: str) -> None:
+        self._path = Path(name)
+        self._is_folder = self._path.is_dir()
+        self._newest: Path | None = None
+        self._version: tuple[int, ...] = ()
+
+    def poll_models(self) -> dict[str, bytes]:
+        while paths := list_snapshots(self._path) if self._is_folder else [self._path]:
+            try:
+                return self._read_if_new(paths[-1])
+            except FileNotFoundError:
+                # In a folder, a job that starts afresh has just deleted it.
+                if not self._is_folder or paths[-1].is_symlink():
+                    raise
+        return {}
+
+    def _read_if_new(self, path: Path) -> dict[str, bytes]:
+        # A name can come twice: after late labels, or when a job starts afresh.
+        status = path.stat()
+        version = (status.st_ino, status.st_mtime_ns, status.st_size)
+        if path == self._newest and (version == self._version or not path.is_file()):
+            return {}
+        content = path.read_bytes()
+        self._newest, self._version = path, version
+        return {str(path): content}
+
+    def older(self) -> Iterator[tuple[str, bytes]]:
+        for path in list_snapshots(self._path) if self._is_folder else ():
+            if self._newest and path < self._newest:
+                # A running job may just have thinned it out.
+                with contextlib.suppress(FileNotFoundError):
+                    yield str(path), path.read_bytes()
+
+    def close(self) -> None:
+        pass

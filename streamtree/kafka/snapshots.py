@@ -7,7 +7,7 @@ a line of JSON that says which part of which snapshot it is, then that part of a
 import hashlib
 import logging
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from compression import zstd
 from typing import Any
 
@@ -15,7 +15,8 @@ from streamtree.base import jsonio
 from streamtree.base.locations import parse_address
 from streamtree.base.stop import Stop
 from streamtree.errors import FormatError
-from streamtree.kafka.client import Client, Message, Outgoing, connect
+from streamtree.kafka.client import Client, Message, Outgoing
+from streamtree.kafka.connection import connect
 from streamtree.kafka.reader import POLL_MESSAGES, TopicReader
 from streamtree.kafka.topics import ensure_topic, usable_bytes
 
@@ -62,6 +63,8 @@ class SnapshotReader:
     other models are passed over.
     """
 
+    has_models = True
+
     def __init__(
         self,
         address: str,
@@ -93,6 +96,10 @@ class SnapshotReader:
     def poll_models(self) -> dict[str, bytes]:
         """As `poll`, but return the newest of every model that has a new one."""
         return {model: _unpack(packed) for model, packed in self._read().items()}
+
+    def older(self) -> Iterator[tuple[str, bytes]]:
+        """Compaction keeps only the newest."""
+        return iter(())
 
     def _read(self) -> dict[str, bytes]:
         complete: dict[str, bytes] = {}

@@ -5,13 +5,12 @@ import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 from streamtree.base.atomic import write_atomically
 from streamtree.base.blocks import read_block, write_block
 from streamtree.base.locks import lock
 from streamtree.errors import FormatError, StreamtreeError
-from streamtree.loop.step import Step
 
 MAGIC = b"streamtree.checkpoint\n"
 VERSION = 1
@@ -21,16 +20,19 @@ _NAME = re.compile(r"checkpoint-([0-9]{12})\.bin")
 log = logging.getLogger(__name__)
 
 
+class Restorable(Protocol):
+    def write(self, file: BinaryIO) -> None: ...
+
+    def restore(self, file: BinaryIO) -> None:
+        """Take on what `write` saved. After a FormatError, nothing has changed."""
+
+
 class Checkpoints:
     """Each file is `MAGIC`, a header (settings and positions), then the step's state."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str | Path, *, private: bool = False) -> None:
         self.folder = Path(folder)
-
-    def _paths(self) -> list[Path]:
-        """List the checkpoints, newest first."""
-        paths = self.folder.glob("checkpoint-*.bin")
-        return sorted((path for path in paths if _NAME.fullmatch(path.name)), reverse=True)
+        self._private = private
 
     @contextlib.contextmanager
     def locked(self, patience: float) -> Iterator[None]:
@@ -42,7 +44,7 @@ class Checkpoints:
 
     def peek(self) -> dict[str, Any] | None:
         """Return the newest header that can be read."""
-        paths = self._paths()
+        paths = _paths(self.folder)
         for path in paths:
             # A process that still runs may replace them meanwhile.
             with contextlib.suppress(FormatError, FileNotFoundError), path.open("rb") as file:
@@ -51,10 +53,10 @@ class Checkpoints:
             raise self._all_damaged()
         return None
 
-    def load(self, step: Step) -> dict[str, Any] | None:
+    def load(self, step: Restorable) -> dict[str, Any] | None:
         """Restore `step` from the newest sound checkpoint, and return its header."""
         damaged: list[Path] = []
-        for path in self._paths():
+        for path in _paths(self.folder):
             try:
                 with path.open("rb") as file:
                     header = _read_header(file)
@@ -78,14 +80,15 @@ class Checkpoints:
             "with --overwrite to learn the stream again from its start"
         )
 
-    def save(self, header: dict[str, Any], step: Step) -> None:
+    def save(self, header: dict[str, Any], step: Restorable) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        older = self._paths()
+        older = _paths(self.folder)
         number = int(older[0].stem.partition("-")[2]) + 1 if older else 1
         try:
             for left_by_crash in self.folder.glob(".checkpoint-*.bin.*.partial"):
                 left_by_crash.unlink(missing_ok=True)
-            with write_atomically(self.folder / f"checkpoint-{number:012d}.bin") as file:
+            path = self.folder / f"checkpoint-{number:012d}.bin"
+            with write_atomically(path, private=self._private) as file:
                 file.write(MAGIC)
                 write_block(file, {"version": VERSION, **header})
                 step.write(file)
@@ -96,6 +99,28 @@ class Checkpoints:
             ) from error
         for path in older[KEPT - 1 :]:
             path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def newest_state(folder: str | Path) -> Iterator[BinaryIO]:
+    """Open a job's newest checkpoint where its step's state begins. The job may be running."""
+    for path in _paths(Path(folder)):
+        with contextlib.ExitStack() as stack:
+            try:
+                file = stack.enter_context(path.open("rb"))
+                started = _read_header(file)["started"]
+            except FormatError, FileNotFoundError:
+                continue
+            if started:
+                yield file
+                return
+    raise StreamtreeError(f"{folder} holds no checkpoint of a job that has read anything")
+
+
+def _paths(folder: Path) -> list[Path]:
+    """List the checkpoints, newest first."""
+    paths = folder.glob("checkpoint-*.bin")
+    return sorted((path for path in paths if _NAME.fullmatch(path.name)), reverse=True)
 
 
 def _read_header(file: BinaryIO) -> dict[str, Any]:

@@ -1,40 +1,67 @@
-"""Log lines on standard error: plain for a terminal, with time and level for a service."""
+"""Log lines on standard error: plain for a terminal, with time and level elsewhere, or JSON."""
 
 import contextlib
+import datetime
 import logging
 import sys
-import time
 from collections.abc import Iterator
 
+from streamtree.base import jsonio
 from streamtree.base.escape import printable
 
 # Wipes the progress line, which would otherwise run into whatever is printed next.
 CLEAR_LINE = "\r\x1b[K"
 
 
-class _Formatter(logging.Formatter):
-    def __init__(self, terminal: bool) -> None:
-        super().__init__()
-        self._terminal = terminal
+_logger = logging.getLogger("streamtree")
 
+
+def _moment(record: logging.LogRecord, precision: str) -> str:
+    moment = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+class _TerminalFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        message = printable(record.getMessage())
-        if not self._terminal:
-            moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-            return f"{moment} {record.levelname} {message}"
         level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        return CLEAR_LINE + level + message
+        return CLEAR_LINE + level + printable(record.getMessage())
+
+
+class _ServiceFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{_moment(record, 'seconds')} {record.levelname} {printable(record.getMessage())}"
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": _moment(record, "milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": printable(record.getMessage()),
+        }
+        return jsonio.dumps(line).decode()
+
+
+def use_json_logs() -> None:
+    """Write one JSON object for each line, until `log_to_stderr` ends."""
+    for handler in _logger.handlers:
+        handler.setFormatter(_JsonFormatter())
+
+
+def logs_to_terminal() -> bool:
+    """Tell whether a person reads standard error, so that a live line may be drawn there."""
+    return any(isinstance(handler.formatter, _TerminalFormatter) for handler in _logger.handlers)
 
 
 @contextlib.contextmanager
 def log_to_stderr() -> Iterator[None]:
     """Send streamtree's log to standard error for the length of the block."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter(sys.stderr.isatty()))
-    logger = logging.getLogger("streamtree")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
+    handler.setFormatter(_TerminalFormatter() if sys.stderr.isatty() else _ServiceFormatter())
+    _logger.setLevel(logging.INFO)
+    _logger.addHandler(handler)
     try:
         yield
     finally:
-        logger.removeHandler(handler)
+        _logger.removeHandler(handler)

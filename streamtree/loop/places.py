@@ -36,7 +36,7 @@ def open_cluster(settings: Settings) -> Iterator[Client | None]:
         if one.topic == other.topic:
             raise SettingsError(f"the topic {one.topic} is named twice; each use needs its own")
 
-    from streamtree.kafka.client import connect
+    from streamtree.kafka.connection import connect
 
     client = connect(
         addresses[0].servers,

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from streamtree.base.locations import is_kafka
-from streamtree.files.sinks import LineSink, RejectLog, line_sink
+from streamtree.base.output import Sink
+from streamtree.files.sinks import RejectLog, line_sink
 from streamtree.files.snapshots import SnapshotFolder
 from streamtree.loop.settings import Settings
 
@@ -15,7 +16,7 @@ class Outputs:
     def __init__(self, settings: Settings, *, has_reject_topic: bool) -> None:
         self._overwrite = settings.overwrite
         named = {"predictions": settings.predictions, "rejects": settings.rejects}
-        self._sinks: dict[str, LineSink] = {
+        self._sinks: dict[str, Sink] = {
             role: line_sink(place) for role, place in named.items() if place and not is_kafka(place)
         }
         if settings.rejects is None and not has_reject_topic:

@@ -25,6 +25,7 @@ _OWN_KEYS = {
     "known_classes",
     "features",
     "smoothing",
+    "helpers",
 }
 
 
@@ -46,6 +47,11 @@ class Snapshot(ClassPredictor, Readable):
         from streamtree.model.documents import freeze
 
         return freeze(self._content)
+
+    @property
+    def features_only(self) -> Snapshot:
+        """This snapshot, for records that have been turned into features already."""
+        return self
 
     @property
     def classes(self) -> list[Label]:

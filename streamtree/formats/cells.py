@@ -29,7 +29,28 @@ def column_of(name: str, values: list[Any], types: set[type]) -> pl.Series:
     floats = pl.Series([v if type(v) is float else None for v in values], dtype=pl.Float64)
     others = pl.Series(list(map(_spell, values)), dtype=pl.String)
     kinds = pl.Series(list(map(_TYPES.get, map(type, values))), dtype=pl.UInt8)
-    return _mixed(others.fill_null(as_text(floats)), kinds).alias(name)
+    return mixed(others.fill_null(as_text(floats)), kinds).alias(name)
+
+
+def values_of(column: pl.Series) -> list[Any]:
+    """Return the cells as Python's scalars. A whole number is an int, and NaN is None."""
+    if column.dtype == MIXED:
+        return list(map(_value, as_text(column).to_list(), types_of(column).to_list(), strict=True))
+    if column.dtype.is_float():
+        return [x if x is None else whole_if_exact(x) for x in column.fill_nan(None).to_list()]
+    return column.to_list()
+
+
+def whole_if_exact(number: float) -> float:
+    return int(number) if number.is_integer() and abs(number) < EXACT_FLOATS else number
+
+
+def _value(text: str | None, type: int | None) -> Any:
+    if text is None or type == STRING:
+        return text
+    if type == BOOLEAN:
+        return text == "true"
+    return int(text) if text.removeprefix("-").isdigit() else float(text)
 
 
 def stacked(upper: pl.Series, lower: pl.Series) -> pl.Series:
@@ -40,11 +61,11 @@ def stacked(upper: pl.Series, lower: pl.Series) -> pl.Series:
         floats = lower.alias("").cast(pl.Float64)
         lower = floats if floats.abs().lt(EXACT_FLOATS).all() else lower
     if upper.dtype != lower.dtype:
-        upper, lower = (_mixed(as_text(part), types_of(part)) for part in (upper, lower))
+        upper, lower = (mixed(as_text(part), types_of(part)) for part in (upper, lower))
     return pl.concat([upper, lower])
 
 
-def _mixed(text: pl.Series, types: pl.Series) -> pl.Series:
+def mixed(text: pl.Series, types: pl.Series) -> pl.Series:
     return pl.DataFrame({"text": text, "type": types}).to_struct()
 
 

@@ -209,6 +209,11 @@ def can_run_locally():
     return all(map(shutil.which, ("java", "mvn", "bash")))
 
 
+def need_local_broker():
+    if not can_run_locally():
+        unavailable("a broker of the test's own needs Java 25 and Maven")
+
+
 def _docker_runs():
     if not shutil.which("docker"):
         return False

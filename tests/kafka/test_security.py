@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.kafka.broker import LocalBroker, can_run_locally, free_port, unavailable
+from tests.kafka.broker import LocalBroker, free_port, need_local_broker
 from tests.kafka.jobs import KafkaJob
 
 PASSWORD = "correct-horse"
@@ -23,8 +23,7 @@ def certificate(folder, name, *key_options):
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    if not can_run_locally():
-        unavailable("the tests of TLS and SASL need Java 25 and Maven")
+    need_local_broker()
     folder = tmp_path_factory.mktemp("secure")
     authority, key = certificate(folder, "broker", "-nodes")
     client = certificate(folder, "client", "-passout", f"pass:{KEY_PASSWORD}")

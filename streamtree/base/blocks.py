@@ -1,4 +1,4 @@
-"""JSON data in a binary file, with its length and checksum in front."""
+"""Bytes or JSON data in a binary file, with its length and checksum in front."""
 
 import os
 import struct
@@ -8,16 +8,24 @@ from typing import Any, BinaryIO
 from streamtree.base import jsonio
 from streamtree.errors import FormatError
 
-_HEAD = struct.Struct("<QI")  # bytes of JSON, and their CRC-32
+_HEAD = struct.Struct("<QI")  # the body's length, and its CRC-32
 
 
 def write_block(file: BinaryIO, data: Any) -> None:
-    body = jsonio.dumps(data)
+    write_bytes(file, jsonio.dumps(data))
+
+
+def read_block(file: BinaryIO) -> Any:
+    return jsonio.loads(read_bytes(file))
+
+
+def write_bytes(file: BinaryIO, body: bytes) -> None:
+    """Write a block that is not empty: a run of zeros must not pass for one."""
     file.write(_HEAD.pack(len(body), zlib.crc32(body)))
     file.write(body)
 
 
-def read_block(file: BinaryIO) -> Any:
+def read_bytes(file: BinaryIO) -> bytes:
     head = file.read(_HEAD.size)
     start = file.tell()
     left = file.seek(0, os.SEEK_END) - start
@@ -28,4 +36,4 @@ def read_block(file: BinaryIO) -> Any:
     body = file.read(length)
     if not body or zlib.crc32(body) != checksum:
         raise FormatError("its checksum is wrong")
-    return jsonio.loads(body)
+    return body

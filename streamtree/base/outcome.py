@@ -1,4 +1,4 @@
-"""What a model or snapshot says about a batch of records."""
+"""What a model or snapshot says about a record, or a batch of them."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,6 +7,16 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Label = str | int | bool
+
+
+class Answer(NamedTuple):
+    """What a model says about one record, as a row of an `Outcome` does."""
+
+    prediction: Any  # a class or a number; None if not asked for, or if no class is known
+    probabilities: dict[Label, float]  # a fresh dict; empty for regression, or with no prediction
+    label: Any  # as the model spells it; None if there is none, or a snapshot lacks the class
+    dropped: int = 0  # held records that the drift detector removed after this one
+    path: list[dict[str, Any]] | None = None  # with `explain=True`
 
 
 class Drift(NamedTuple):

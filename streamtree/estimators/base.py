@@ -2,12 +2,14 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Self
 
 import numpy as np
 
 from streamtree.base.atomic import write_atomically
+from streamtree.base.outcome import Label
 from streamtree.engine.operations import SETTLE
 from streamtree.engine.tree.layout import LEAF, NONE, Counters
 from streamtree.errors import FormatError
@@ -17,7 +19,7 @@ from streamtree.estimators.predictors import Predictor
 from streamtree.estimators.readable import Readable
 from streamtree.estimators.snapshot import Snapshot
 from streamtree.model import documents, storage
-from streamtree.model.learner import Learner
+from streamtree.model.learner import Learner, check_target
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -51,6 +53,36 @@ class TreeEstimator(Predictor, Readable):
     def forget_one(self, x: dict[Any, Any], y: Any) -> None:
         """Remove the newest held record that equals this one. Raise KeyError if there is none."""
         self._learner.forget(x, y)
+
+    def relabel_one(self, x: dict[Any, Any], old: Any, new: Any) -> bool:
+        """Change the label of the newest held record that equals this one, if there is one."""
+        (check_target if self.is_regressor else self._learner.vocabulary.check_label)(new)
+        try:
+            self.forget_one(x, old)
+        except KeyError:
+            return False
+        self.learn_one(x, new)
+        return True
+
+    def learn_from(self, other: TreeEstimator) -> None:
+        """Learn the records that another model holds, oldest first."""
+        with other._learner.lock:
+            for x, y, w in other._learner.held_records():
+                self.learn_one(x, y, w=w)
+
+    @property
+    def name(self) -> str:
+        """What `--model` calls this kind of model."""
+        return self._name
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels that it knows, in order of first appearance."""
+        return list(self._learner.vocabulary.classes)
+
+    @property
+    def memory_bytes(self) -> int:
+        return sys.getsizeof(self._learner.engine)
 
     def snapshot(self, extras: dict[str, Any] | None = None) -> Snapshot:
         """Return the tree as it is now, frozen. `extras` become further keys of its document."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from streamtree.base.outcome import Label, Outcome
+from streamtree.base.outcome import Answer, Label, Outcome
 
 if TYPE_CHECKING:
     from streamtree.model.learner import Learner
@@ -29,6 +29,12 @@ class Predictor:
         from streamtree.model.batches import process
 
         return process(self._learner, X, y, **options)
+
+    def process_one(
+        self, x: dict[Any, Any], y: Any, *, predict: bool = True, explain: bool = False
+    ) -> Answer:
+        """Predict a record, then learn it if it has a label. A snapshot never learns."""
+        return self._learner.process(x, y, predict, explain)
 
     def process_many(
         self, X: Any, y: Any, *, predict: Any = None, explain: bool = False

@@ -2,7 +2,7 @@
 
 import importlib
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import streamtree
 from streamtree.errors import SettingsError
@@ -70,3 +70,10 @@ def build_model(name: str, parameters: dict[str, Any]) -> TreeEstimator:
     if parameters.get("drift_detector") is not None:
         parameters = parameters | {"drift_detector": build_detector(parameters["drift_detector"])}
     return _construct(getattr(streamtree, MODELS[name]), name, parameters)
+
+
+def read_model(file: BinaryIO) -> TreeEstimator:
+    """Read what an estimator's `write` wrote, and leave the file just after it."""
+    from streamtree.model import storage
+
+    return storage.read_model(file)

@@ -4,13 +4,13 @@ import io
 import reprlib
 import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from streamtree.base.limits import MAX_TARGET, MAX_WEIGHT
-from streamtree.base.outcome import Label
+from streamtree.base.outcome import Answer, Label
 from streamtree.engine.compaction import compact
 from streamtree.engine.handle import Engine, Rules
 from streamtree.engine.operations import (
@@ -113,6 +113,46 @@ class Learner:
         with self._answer_lock:
             self.predict(x)
             return self.engine.answer.item()
+
+    def process(self, x: Any, y: Any, predict: bool, explain: bool) -> Answer:
+        prediction: Any = None
+        shares: dict[Label, float] = {}
+        path, vocabulary = None, self.vocabulary
+        with self._answer_lock:
+            if predict:
+                winner = self.predict(x)
+                if self.is_regressor:
+                    prediction = self.engine.answer.item()
+                elif winner != NONE:
+                    prediction = vocabulary.classes[winner]
+                    shares = dict(zip(vocabulary.sorted_classes, self.engine.answer.tolist()))  # noqa: B905
+                if explain:
+                    from streamtree.model.trail import last_path
+
+                    path = last_path(self)
+            if y is None:
+                return Answer(prediction, shares, None, 0, path)
+            dropped = 0 if self.engine.rules.frozen else self.learn(x, y, 1)
+            label = check_target(y) if self.is_regressor else self._spelled(y)
+            return Answer(prediction, shares, label, dropped, path)
+
+    def _spelled(self, y: Any) -> Label | None:
+        number = self.vocabulary.find_class(self.vocabulary.check_label(y))
+        return None if number is None else self.vocabulary.classes[number]
+
+    def held_records(self) -> Iterator[tuple[dict[Name, Any], Any, int]]:
+        """Yield each held record with its label and weight, oldest first."""
+        store, vocabulary = self.engine.store, self.vocabulary
+        for row in range(self.engine.trees[0].oldest, store.end):
+            if weight := int(store.weights.view()[row]):
+                cells = zip(vocabulary.names, store.values.table()[row].tolist(), strict=False)
+                x = {name: value for name, value in cells if value == value}
+                for name in x.keys() & vocabulary.categories.keys():
+                    x[name] = vocabulary.categories[name].values[int(x[name])]
+                if self.is_regressor:
+                    yield x, float(store.targets.view()[row]), weight
+                else:
+                    yield x, vocabulary.classes[store.labels.view()[row]], weight
 
     def learn(self, x: Any, y: Any, w: Any) -> int:
         """Learn a record. Return how many records the drift detector then dropped."""

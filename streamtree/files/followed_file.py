@@ -223,11 +223,11 @@ class FollowedFile:
             backups = backups[inodes.index(held) + 1 :]
         known = [b"", *self._read_before]
         # A copy of the live file is about to be truncated: its lines are read from there.
-        with contextlib.suppress(FileNotFoundError), self._path.open("rb") as live:
+        with contextlib.suppress(FileNotFoundError), self._path.open("rb", buffering=0) as live:
             known.append(beginning_of(live))
         for backup in backups:
             if backup.written >= since:
-                with backup.path.open("rb") as file:
+                with backup.path.open("rb", buffering=0) as file:
                     beginning = beginning_of(file)
                 # A copy may stop short of the file that it was made from.
                 if not any(seen.startswith(beginning) for seen in known):

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from streamtree.base.escape import printable
 from streamtree.errors import SettingsError
+from streamtree.formats.detect import COMPRESSED_SUFFIX
 
 STANDARD_INPUT = "-"
 _DIGITS = re.compile(r"([0-9]+)")
-_NUMBERED_BACKUP = re.compile(r".*\.[0-9]+(\.gz|\.zst)?")
+_NUMBERED_BACKUP = re.compile(rf".*\.[0-9]+(?:{COMPRESSED_SUFFIX})?")
 # Bytes at each end of a file that its fingerprint covers.
 _FINGERPRINT_BYTES = 2**16
 
@@ -35,10 +36,10 @@ def resolve(given: list[str]) -> list[str]:
         series.setdefault(_DIGITS.sub("0", path), []).append(path)
     ordered = list(found.values())
     places = {path: place for place, path in enumerate(ordered)}
-    for paths in series.values():
-        natural = sorted(paths, key=natural_order)
-        oldest_first = paths == natural[::-1] and _NUMBERED_BACKUP.fullmatch(paths[0])
-        for path, replacement in zip(paths, paths if oldest_first else natural, strict=True):
+    for alike in series.values():
+        natural = sorted(alike, key=natural_order)
+        oldest_first = alike == natural[::-1] and _NUMBERED_BACKUP.fullmatch(alike[0])
+        for path, replacement in zip(alike, alike if oldest_first else natural, strict=True):
             ordered[places[path]] = replacement
     return ordered
 
@@ -46,7 +47,9 @@ def resolve(given: list[str]) -> list[str]:
 def _expand(pattern: str) -> list[str]:
     name = printable(pattern)
     if os.path.isdir(pattern):
-        files = "**/*.parquet" if _holds_parquet(pattern) else "*.csv"
+        if parts := _parquet_parts(Path(pattern)):
+            return sorted(parts, key=natural_order)
+        files = "**/*.csv" if any(Path(pattern).glob("*=*/")) else "*.csv"
         raise SettingsError(f"{name} is a folder; give a glob such as '{name.rstrip('/')}/{files}'")
     if os.path.exists(pattern):
         return [pattern]
@@ -58,9 +61,10 @@ def _expand(pattern: str) -> list[str]:
     return sorted(matches, key=natural_order)
 
 
-def _holds_parquet(folder: str) -> bool:
-    """Look for parts or partitions at the top only, since the tree below may be huge."""
-    return any(any(Path(folder).glob(entry)) for entry in ("*.parquet", "*=*/"))
+def _parquet_parts(folder: Path) -> list[str]:
+    """List a data set's files. Writers hide what is unfinished under names with _ or a dot."""
+    files = [str(path) for path in folder.glob("[!._]*.parquet") if path.is_file()]
+    return files + [part for inner in folder.glob("[!._]*=*/") for part in _parquet_parts(inner)]
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:

@@ -32,11 +32,6 @@ def is_parquet(path: str, options: ReadOptions) -> bool:
         return path.lower().endswith(".parquet") or file.read(5) == MAGIC + b"\x15"
 
 
-def partition_keys(path: str) -> list[str]:
-    """Return the columns that a partitioned data set keeps in folder names, as in `year=2024`."""
-    return [folder.partition("=")[0] for folder in Path(path).parent.parts if "=" in folder]
-
-
 class ParquetFile:
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name = name

@@ -13,9 +13,11 @@ from streamtree.base.escape import printable
 from streamtree.base.records import Batch
 from streamtree.errors import FormatError, SettingsError, StreamtreeError
 from streamtree.files.backups import is_backup
+from streamtree.files.content import is_packed
 from streamtree.files.followed_file import FollowedFile
 from streamtree.files.globs import STANDARD_INPUT, fingerprint, resolve
-from streamtree.files.parquet_file import ParquetFile, is_parquet, partition_keys
+from streamtree.files.parquet_file import ParquetFile, is_parquet
+from streamtree.files.partitions import partition_of, with_partition
 from streamtree.files.text_file import TextFile
 from streamtree.formats.cells import shown
 from streamtree.formats.options import ReadOptions
@@ -27,9 +29,9 @@ _IDLE_SECONDS = 0.05
 _Reader = TextFile | ParquetFile | FollowedFile
 
 
-def open_files(paths: list[str], options: ReadOptions, *, follow: bool = False) -> FileSource:
+def open_files(given: list[str], options: ReadOptions, *, follow: bool = False) -> FileSource:
     """Open files, globs or "-". With `follow`, the last file is read as it grows."""
-    return FileSource(resolve([os.fspath(path) for path in paths]), options, follow)
+    return FileSource(resolve([os.fspath(name) for name in given]), options, follow)
 
 
 class FileSource:
@@ -39,24 +41,21 @@ class FileSource:
         self.paths = [Path(name) for name in names if name != STANDARD_INPUT]
         self._names = names
         self._options = options
-        # A pipe is read until it is closed in any case.
-        self._follow = follow and os.path.isfile(names[-1])
-        if self._follow:
-            self._check_followable()
+        self._index = len(names) - 1
+        with self._explained():
+            # A pipe is read until it is closed in any case.
+            self._follow = follow and os.path.isfile(names[-1]) and self._can_follow()
         self._index = 0
         self._finished = 0  # a checksum of the files before the current one
         self._last_header: list[str] = []
         with self._explained():
             self._reader = self._open()
-        if isinstance(self._reader, ParquetFile):
-            for key in partition_keys(names[0]):
-                if key not in self._reader.field_names():
-                    log.warning("%s is only in the folders' names, which are not read", shown(key))
 
     def field_names(self) -> list[str] | None:
         """Return the fields of the header or the first records, or None if none has come yet."""
         with self._explained():
-            return self._reader.field_names()
+            names = self._reader.field_names()
+        return None if names is None else list(dict.fromkeys([*names, *self._partition]))
 
     @property
     def has_fixed_fields(self) -> bool:
@@ -72,7 +71,7 @@ class FileSource:
                 self._open_next()
         if not len(batch.records):
             time.sleep(_IDLE_SECONDS)
-        return batch
+        return with_partition(batch, self._partition)
 
     def position(self) -> dict[str, Any]:
         place = {"file": self._index, "earlier_files": self._finished, **self._reader.position()}
@@ -108,7 +107,7 @@ class FileSource:
     def close(self) -> None:
         self._reader.close()
 
-    def _check_followable(self) -> None:
+    def _can_follow(self) -> bool:
         last = self.paths[-1]
         if is_parquet(str(last), self._options):
             raise SettingsError("--follow reads text files; a Parquet file does not grow")
@@ -118,9 +117,14 @@ class FileSource:
                     f"--follow keeps reading the last file, but {printable(last.name)} is a backup "
                     f"of {printable(path.name)}; name the live file last"
                 )
+        if is_packed(str(last)):
+            log.warning("%s is compressed, so it is read to its end", printable(last.name))
+            return False
+        return True
 
     def _open(self) -> _Reader:
         name = self._names[self._index]
+        self._partition = partition_of(name)
         if name == STANDARD_INPUT:
             file = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
             return TextFile(name, file, self._options)

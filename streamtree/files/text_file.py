@@ -11,13 +11,12 @@ import polars as pl
 from streamtree.base.escape import printable
 from streamtree.base.limits import MAX_RECORD_BYTES
 from streamtree.base.records import Batch, Decoded
-from streamtree.errors import SettingsError
-from streamtree.files.chunks import as_utf8, is_regular, read_to_end
-from streamtree.files.lines import Lines
-from streamtree.formats import parquet
-from streamtree.formats.arff import ends_header, is_arff
-from streamtree.formats.decoded import RowCap, nulls
-from streamtree.formats.detect import open_format
+from streamtree.files.chunks import is_regular
+from streamtree.files.content import content_of
+from streamtree.files.line_reader import LineReader
+from streamtree.formats.arff import is_arff
+from streamtree.formats.decoded import RowCap, field_names, nulls
+from streamtree.formats.detect import awaits_records, open_format
 from streamtree.formats.line_format import Framed, LineFormat
 from streamtree.formats.options import ReadOptions
 
@@ -53,8 +52,12 @@ class TextFile:
         self.name = name
         self.file = file
         self.format: LineFormat | None = None
-        self.lines = Lines(as_utf8(chunks or read_to_end(file), options.encoding))
-        self._options = options
+        try:
+            chunks, self._options, self._format_name = content_of(name, file, options, chunks)
+        except BaseException:
+            file.close()
+            raise
+        self.lines = LineReader(chunks)
         self._wait = None if is_regular(file) else _BATCH_WAIT_SECONDS
         self._head_lines = 0
         self._cap = RowCap()
@@ -66,7 +69,7 @@ class TextFile:
             return None
         sample = self.format.context.sample
         if self.format.names is None and sample is not None and len(sample):
-            return sample.columns
+            return field_names(sample)
         return self.format.names
 
     def has_fixed_fields(self) -> bool:
@@ -89,6 +92,8 @@ class TextFile:
             if framed.records:
                 break
             self.lines.advance(framed.used)
+            if framed.interrupted:
+                continue
             if final:
                 self.lines.peek(1)  # raises the fault, if one ended the file
                 return None
@@ -129,7 +134,7 @@ class TextFile:
             final = self.lines.is_final(lines)
             framed = format.frame(lines, limit, final)
             enough = len(framed.records) == limit or framed.used > 4 * limit + HEAD_LINES
-            if enough or len(lines) < wanted:
+            if enough or framed.interrupted or len(lines) < wanted:
                 return framed, final
             wanted *= 2
 
@@ -141,7 +146,7 @@ class TextFile:
                 self.lines.advance(len(head))
                 if not head or self._wait:
                     return False
-            elif self._awaits_arff_data(head):
+            elif self._awaits_records(head):
                 return False
             else:
                 self._use_head(head)
@@ -161,16 +166,15 @@ class TextFile:
         wanted = max(int(np.searchsorted(sizes, _HEAD_BYTES)), _MIN_HEAD_LINES)
         return lines.peek(wanted + (self._options.header_line or 0), wait=self._wait)
 
-    def _awaits_arff_data(self, head: list[bytes]) -> bool:
+    def _awaits_records(self, head: list[bytes]) -> bool:
         if self.lines.is_final(head) or len(head) >= HEAD_LINES:
             return False
-        return is_arff(head) and not any(map(ends_header, head))
+        return awaits_records(head)
 
     def _use_head(self, head: list[bytes]) -> None:
-        if head[0].startswith(parquet.MAGIC + b"\x15"):
-            raise SettingsError("Parquet is read from plain files, not pipes or compressed ones")
-        format = open_format(head, self.name, self._options)
+        format = open_format(head, self._format_name, self._options)
         body = head[format.header_lines :]
         format.study(format.frame(body, len(body) + 1, final=True).records)
         self.lines.advance(format.header_lines)
+        self.lines.on_passed = format.note_passed
         self.format, self._head_lines = format, len(head)

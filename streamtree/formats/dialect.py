@@ -5,6 +5,8 @@ batch on a stray quote, so every other row is read here.
 """
 
 import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import polars as pl
 
@@ -23,13 +25,15 @@ class Dialect:
     quoted = r'"(?:[^"]++|"")*+"'
     _plain_quoted = r'"(?:[^"]|"")*"'
     _never_plain = '"'
+    _loose_quoted = "(?!)"  # a cell that starts with a quote and is taken as it stands
 
     def __init__(self, delimiter: str) -> None:
         self.delimiter = delimiter
         self._mark = mark = rf"\x{ord(delimiter):02x}"
         space = "[" + " \t".replace(delimiter, "") + "]*+"
         self._cell = re.compile(
-            rf"(?:{space}({self.quoted}){space}|(?!{space}[{self._openers}])([^{mark}\n]*+))"
+            rf"(?:{space}({self.quoted}){space}"
+            rf"|((?:{space}{self._loose_quoted}|(?!{space}[{self._openers}]))[^{mark}\n]*+))"
             rf"({mark}|\Z)",
             re.DOTALL,
         )
@@ -54,6 +58,28 @@ class Dialect:
         fault = "is never closed" if self._unclosed.match(row, stop) else "is out of place"
         what = "a quote" if any(quote in row[stop:] for quote in self._openers) else "a line break"
         raise RecordError(f"{what} in field {len(cells) + 1} {fault}")
+
+    @cached_property
+    def backslashed(self) -> Dialect:
+        return _BackslashDialect(self.delimiter)
+
+    @cached_property
+    def other_readings(self) -> Sequence[Callable[[str], list[str]]]:
+        """How else programs write quotes, for a row of one line that `cells` cannot make fit."""
+        readings = [self.backslashed.cells, _LooseDialect(self.delimiter).cells]
+        if self.often_unquoted:
+            readings.append(lambda row: row.split(self.delimiter))
+        return readings
+
+    @property
+    def often_unquoted(self) -> bool:
+        """Values seldom hold a tab or a bar, so many programs write those with no quoting."""
+        return self.delimiter not in ",;"
+
+    def has_bare_quote(self, block: bytes) -> bool:
+        """Whether a quote stands alone inside a cell, as no program that quotes would leave it."""
+        other = f'[^"\\n{self._mark}]'
+        return re.search(f'"(?<={other}"){other}'.encode(), block) is not None
 
     def is_open(self, row: str) -> bool:
         """Whether the row ends inside a quoted cell."""
@@ -82,6 +108,21 @@ class Dialect:
         return cell[1:-1].replace('""', '"')
 
 
+class _BackslashDialect(Dialect):
+    """As MySQL and Spark write: `"a 5\\" nail"`."""
+
+    quoted = r'"(?:[^"\\]++|\\.)*+"'
+
+    def _unquote(self, cell: str) -> str:
+        return re.sub(r'\\(["\\])', r"\1", cell[1:-1])
+
+
+class _LooseDialect(Dialect):
+    """A cell may go on after its first words in quotes: `"Blue" is back`."""
+
+    _loose_quoted = Dialect.quoted
+
+
 class ArffDialect(Dialect):
     """Either kind of quote, with backslash escapes."""
 
@@ -90,6 +131,7 @@ class ArffDialect(Dialect):
     quoted = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
     _plain_quoted = r"'[^'\\]*'"
     _never_plain = "'\"{%"
+    other_readings = ()
 
     def _unquote(self, cell: str) -> str:
         return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), cell[1:-1])

@@ -1,5 +1,6 @@
 """What formats made of lines share: finding the records, and setting aside what is not text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -20,6 +21,8 @@ from streamtree.formats.decoded import (
 
 # Bytes of an overlong record that are kept to show what it was.
 _KEPT_BYTES = 1_000
+# No text has these, in any encoding of single bytes.
+_CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x19]")
 
 
 class Framed(NamedTuple):
@@ -28,6 +31,7 @@ class Framed(NamedTuple):
     records: list[bytes]
     starts: Sequence[int]  # the index of each record's first line
     used: int  # how many of the lines are done with
+    interrupted: bool = False  # the lines below cannot be read until these have been passed
 
 
 class LineFormat:
@@ -59,6 +63,9 @@ class LineFormat:
     def holds_record(self, lines: list[bytes]) -> Sequence[object]:
         """Return something true for each line that is not to be passed over."""
         return list(map(bytes.strip, lines))
+
+    def note_passed(self, block: bytes) -> None:
+        """Hear of lines that are done with, or skipped to resume. They may declare new fields."""
 
     def decode(self, records: list[bytes], max_cells: float = MAX_CELLS) -> Records:
         """Split records into fields. Raises TooWide if the result would pass `max_cells`."""
@@ -113,7 +120,13 @@ def _find_unreadable(records: list[bytes]) -> dict[int, str]:
     return reasons
 
 
+def lenient(line: bytes) -> str:
+    return line.decode(errors="replace")
+
+
 def not_utf8(error: UnicodeDecodeError) -> str:
+    if _CONTROL_BYTE.search(error.object):
+        return "the record is binary data, not text"
     byte = error.object[error.start]
     return f"byte 0x{byte:02x} is not UTF-8; name the input's encoding with --encoding"
 

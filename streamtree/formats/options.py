@@ -5,7 +5,10 @@ from typing import Any
 
 from streamtree.errors import SettingsError
 
-FORMATS = ("csv", "tsv", "jsonl", "parquet", "arff", "logfmt", "common", "combined")
+FORMATS = (
+    *("csv", "tsv", "jsonl", "parquet", "arff", "libsvm"),
+    *("logfmt", "common", "combined", "syslog", "w3c", "zeek"),
+)
 _CHOICES = {"format": FORMATS, "decimal": (".", ","), "dates": ("day-first", "month-first")}
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -25,6 +28,7 @@ class ReadOptions:
     columns: tuple[str, ...] | None = _option("the names of a table's columns, in order")
     header_line: int | None = _option("the line that holds a table's header")
     no_header: bool | None = _option("a table's first line is a record")
+    table: str | None = _option("the sheet of a workbook, or the file in a zip archive, to read")
     pattern: str | None = _option("a regular expression whose named groups are a line's fields")
     missing: tuple[str, ...] | None = _option("the values that mean missing, besides an empty one")
     numeric: tuple[str, ...] | None = _option("fields to read as numbers, whatever they look like")

@@ -1,68 +1,99 @@
-"""Lines that a regular expression splits: the user's own, and web servers' access logs."""
+"""Lines that regular expressions split into fields."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import polars as pl
 
 from streamtree.base.escape import printable
 from streamtree.errors import SettingsError
-from streamtree.formats.decoded import Context
+from streamtree.formats.decoded import Context, field_names, frame_of_cells, nulls
 from streamtree.formats.line_format import LineFormat
 
 _COLOUR_CODE = r"\x1b\[[0-9;]*m"
-_IN_QUOTES = r'(?:[^"\\]|\\.)*'
-_WORD = r'(?:[^ "\\?]|\\.)'
-# A request that is no HTTP at all still has a status. It is kept whole, as the path.
-_REQUEST = (
-    rf"(?:(?P<method>[A-Z]+) )?(?P<path>{_WORD}*|{_IN_QUOTES}?)"
-    rf"(?:\?(?P<query>(?:{_WORD}|\?)*))?(?: (?P<protocol>HTTP/[0-9.]+))?"
-)
-_COMMON = (
-    r"^(?P<client>[^ ]+) (?P<ident>[^ ]+) (?P<user>[^\[]+) \[(?P<time>[^\]]+)\] "
-    rf'"{_REQUEST}" (?P<status>[0-9]{{3}}) (?P<bytes>[0-9]+|-)'
-)
-ACCESS_LOGS = {
-    # Many servers add fields of their own after the combined format's.
-    "combined": rf'{_COMMON} "(?P<referrer>{_IN_QUOTES})" "(?P<agent>{_IN_QUOTES})"(?: .*)?$',
-    "common": rf"{_COMMON} *$",
-}
 
 
 class Pattern(LineFormat):
     """Polars' regex engine takes time in proportion to the line, whatever the pattern."""
 
+    names: list[str]
     mismatch = "the line does not match --pattern"
 
-    def __init__(self, pattern: str, context: Context) -> None:
+    def __init__(self, patterns: Sequence[str], context: Context) -> None:
+        """A line is split by the first of the patterns that it matches."""
         super().__init__(context)
-        try:
-            groups = pl.Series([""]).str.extract_groups(pattern).struct.fields
-        except pl.exceptions.PolarsError as error:
-            causes = [line for line in str(error).splitlines() if line.startswith("error: ")]
-            cause = causes[0].removeprefix("error: ") if causes else str(error).splitlines()[0]
-            raise SettingsError(f"--pattern is not valid: {printable(cause)}") from None
-        self._pattern = pattern
-        # Polars numbers the groups that have no name.
-        self.names = [name for name in groups if not name.isdigit()]
-        if not self.names:
-            raise SettingsError("--pattern has no named group, such as (?P<level>\\w+)")
+        self._groups = {pattern: _named_groups(pattern) for pattern in patterns}
+        self._usual = self._groups[patterns[0]]
+        self.names = self._usual.copy()
 
     def split(
         self, records: list[bytes], text: pl.Series, max_cells: float
     ) -> tuple[pl.DataFrame, dict[int, str]]:
-        unmatched = (~text.str.contains(self._pattern)).arg_true()
-        if len(unmatched):
+        columns = {name: nulls(len(text)) for name in self._usual}
+        rows = self._match(text, pl.int_range(len(text), eager=True), columns)
+        if len(rows):
             # Only after a miss, since a pattern may spell these characters out.
-            visible = text.gather(unmatched).str.replace_all(_COLOUR_CODE, "").str.strip_chars_end()
-            text = text.clone().scatter(unmatched, visible)
-            unmatched = unmatched.filter(~visible.str.contains(self._pattern))
-        fields = text.str.extract_groups(self._pattern).struct.unnest().select(self.names)
-        return fields, dict.fromkeys(unmatched, self.mismatch)
+            visible = text.gather(rows).str.replace_all(_COLOUR_CODE, "").str.strip_chars_end()
+            rows = self._match(visible, rows, columns, len(text))
+        return pl.DataFrame(columns), dict.fromkeys(rows, self.mismatch)
+
+    def _match(
+        self, lines: pl.Series, rows: pl.Series, columns: dict[str, pl.Series], height: int = 0
+    ) -> pl.Series:
+        """Put the groups of these rows' lines into `columns`. Return the rows left unmatched."""
+        height = height or len(lines)
+        for pattern, names in self._groups.items():
+            matches = lines.str.contains(pattern)
+            if matches.any():
+                found = lines.filter(matches).str.extract_groups(pattern).struct.unnest()
+                for name in names:
+                    column = found.get_column(name)
+                    if len(column) < height:
+                        whole = columns[name] if name in columns else nulls(height)
+                        column = whole.scatter(rows.filter(matches), column)
+                    columns[name] = column
+                lines, rows = lines.filter(~matches), rows.filter(~matches)
+            if rows.is_empty():
+                break
+        return rows
 
 
-class AccessLog(Pattern):
-    def __init__(self, name: str, context: Context) -> None:
-        super().__init__(ACCESS_LOGS[name], context)
-        kinds = {field: "nominal" for field in self.names or () if field != "time"}
-        self.context = replace(context, kinds=kinds | {"bytes": "numeric"}, missing=("-",))
-        self.mismatch = f"the line is not in the {name} log format"
+class KnownLog(Pattern):
+    """A log whose group `rest` holds any number of further fields."""
+
+    def __init__(self, patterns: Sequence[str], context: Context) -> None:
+        super().__init__(patterns, context)
+        self.names = [name for name in self.names if name != "rest"]
+
+    def cells_in_rest(self, rests: pl.DataFrame) -> pl.DataFrame:
+        """Turn the columns row and rest into the columns row, name and cell."""
+        raise NotImplementedError
+
+    def split(
+        self, records: list[bytes], text: pl.Series, max_cells: float
+    ) -> tuple[pl.DataFrame, dict[int, str]]:
+        fields, reasons = super().split(records, text, max_cells)
+        columns = fields.to_dict()
+        rests = columns.pop("rest", nulls(0))
+        if rests.count():
+            cells = self.cells_in_rest(rests.to_frame("rest").with_row_index("row").drop_nulls())
+            cells = cells.unique(["row", "name"], keep="last", maintain_order=True)
+            columns |= frame_of_cells(len(text), *cells.get_columns()).to_dict()
+        return pl.DataFrame(columns), reasons
+
+    def study(self, records: list[bytes]) -> None:
+        super().study(records)
+        if self.context.sample is not None:
+            self.names = field_names(self.context.sample)
+
+
+def _named_groups(pattern: str) -> list[str]:
+    try:
+        groups = pl.Series([""]).str.extract_groups(pattern).struct.fields
+    except pl.exceptions.PolarsError as error:
+        causes = [line for line in str(error).splitlines() if line.startswith("error: ")]
+        cause = causes[0].removeprefix("error: ") if causes else str(error).splitlines()[0]
+        raise SettingsError(f"--pattern is not valid: {printable(cause)}") from None
+    # Polars numbers the groups that have no name.
+    if names := [name for name in groups if not name.isdigit()]:
+        return names
+    raise SettingsError("--pattern has no named group, such as (?P<level>\\w+)")

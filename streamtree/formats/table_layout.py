@@ -1,7 +1,9 @@
 """Finding a table's delimiter and header from its first lines."""
 
+import contextlib
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from streamtree.errors import RecordError, SettingsError, StreamtreeError
@@ -46,6 +48,10 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
     if not rows:
         raise StreamtreeError(f"no row of a table can be read from line {first + 1} on")
 
+    # A header may be padded with empty cells that the records lack.
+    width = _usual_width(rows[1:])
+    if width > 1 and not any(rows[0].cells[width:]):
+        del rows[0].cells[width:]
     top = rows[0] if options.header_line else _first_table_row(rows)
     below = [row for row in rows if row.start > top.start and row.cells != top.cells]
     if options.header_line or options.no_header:
@@ -79,14 +85,20 @@ def _rows(lines: list[str], start: int, dialect: Dialect) -> list[Row]:
         if lines[start].count('"') % 2 and dialect.is_open(lines[start]):
             closing = (index for index in range(end, len(lines)) if lines[index].count('"') % 2)
             end = next(closing, start) + 1
-        try:
-            cells = dialect.cells("\n".join(lines[start:end]))[: 2 * MAX_COLUMNS]
-        except RecordError:
-            end, cells = start + 1, []
+        cells = _cells("\n".join(lines[start:end]), [dialect.cells])
+        if not cells:
+            end, cells = start + 1, _cells(lines[start], dialect.other_readings)
         if any(cells := [" ".join(cell.split()) for cell in cells]):
             rows.append(Row(start, end, cells))
         start = end
     return rows
+
+
+def _cells(row: str, readings: Sequence[Callable[[str], list[str]]]) -> list[str]:
+    for reading in readings:
+        with contextlib.suppress(RecordError):
+            return reading(row)[: 2 * MAX_COLUMNS]
+    return []
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -108,14 +120,23 @@ def _agreement(rows: list[Row]) -> tuple[bool, int, int]:
 def _first_table_row(rows: list[Row]) -> Row:
     """Pass over titles, export details and group names: they are narrow or mostly empty."""
     width = _usual_width(rows)
-    fullest = max(row.filled for row in rows if len(row.cells) == width)
+    usual = [row for row in rows if len(row.cells) == width]
+    fullest = max(row.filled for row in usual)
+    # One long row makes a spreadsheet pad all the others, the header too, with empty cells.
+    columns = zip(*(row.cells for row in usual), strict=True)
+    used = [at for at, cells in enumerate(columns) if 3 * sum(map(bool, cells)) > len(usual)]
+
+    def is_full(row: Row, spared: bool = False) -> bool:
+        fills_used = len(used) > 1 and len(row.cells) >= width and all(row.cells[at] for at in used)
+        return fills_used or 3 * (row.filled + spared) > 2 * fullest
+
     leading = []
     for row in rows[:_MAX_TITLE_ROWS]:
-        if len(row.cells) == width and row.has_number and 3 * row.filled > 2 * fullest:
+        if len(row.cells) == width and row.has_number and is_full(row):
             break
         leading.append(row)
     # A header may leave its first cell empty, above the row numbers.
-    full = [row for row in leading if 3 * (row.filled + (not row.cells[0])) > 2 * fullest]
+    full = [row for row in leading if is_full(row, spared=not row.cells[0])]
     if full and len(full[0].cells) != width and len(leading) < min(len(rows), _MAX_TITLE_ROWS):
         full = [row for row in full if len(row.cells) == width] or full
     if full:

@@ -105,11 +105,6 @@ def test_ever_new_keys_give_smaller_batches():
     assert decoded.fields.width == len(decoded)
 
 
-def test_a_json_array_is_explained(save):
-    with pytest.raises(SettingsError, match="one object a line"):
-        read(save('[\n  {"a": 1}\n]\n', "data.json"))
-
-
 def test_parquet_reads_as_the_same_json_does(save, tmp_path):
     data = [
         {"n": n, "code": str(n), "user": {"ok": n > 1, "xs": [0.5] * n}, "label": n % 2}
@@ -217,15 +212,6 @@ def test_a_decimal_too_long_to_read_is_explained(tmp_path):
     pq.write_table(pa.table({"sum": pa.array([1], pa.decimal256(50, 2))}), tmp_path / "a")
     with pytest.raises(StreamtreeError, match="the decimal 'sum' is over the limit of 38 digits"):
         read(tmp_path / "a")
-
-
-def test_a_partitioned_data_set_gets_its_glob_and_a_warning(tmp_path, caplog):
-    frame = pd.DataFrame({"year": [2023, 2024], "label": ["a", "b"]})
-    frame.to_parquet(tmp_path, partition_cols=["year"])
-    with pytest.raises(SettingsError, match=r"/\*\*/\*\.parquet'"):
-        read(tmp_path)
-    assert [row.label for row in read(tmp_path / "**/*.parquet")] == ["a", "b"]
-    assert caplog.text.count("'year' is only in the folders' names") == 1
 
 
 @pytest.mark.parametrize("name", ["weather.arff", "weather"])

@@ -13,7 +13,7 @@ import pytest
 from streamtree.base.limits import MAX_RECORD_BYTES
 from streamtree.errors import StreamtreeError
 from streamtree.fields import Fields
-from streamtree.files import lines, text_file
+from streamtree.files import line_reader, text_file
 from streamtree.files.source import open_files
 from streamtree.formats import ReadOptions, decode_messages, json_lines
 from streamtree.formats.decoded import Context
@@ -76,7 +76,7 @@ def test_polars_and_the_slow_splitter_agree(monkeypatch, seed, dialect, width, m
     expected = []
     for row in rows:
         try:
-            split = table._checked(dialect.cells(row))
+            split = table.cells(row)
             expected.append({k: v for k, v in zip("abc", split, strict=False) if v})
         except StreamtreeError as error:
             expected.append(str(error))
@@ -184,13 +184,13 @@ def test_logfmt_agrees_with_a_shell_splitter(seed):
 @seeds
 def test_lines_do_not_depend_on_how_bytes_arrive(monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(lines, "MAX_RECORD_BYTES", 12)
+    monkeypatch.setattr(line_reader, "MAX_RECORD_BYTES", 12)
     for _ in range(50):
         expected = [b"a"] + [b"x" * rng.randrange(20) for _ in range(10)]
         data = b"\xef\xbb\xbf" + b"".join(line + rng.choice([b"\n", b"\r\n"]) for line in expected)
         cuts = sorted(rng.sample(range(1, len(data)), rng.randrange(20)))
         chunks = [data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
-        found = lines.Lines(iter(chunks)).peek(100, max_bytes=MAX_RECORD_BYTES)
+        found = line_reader.LineReader(iter(chunks)).peek(100, max_bytes=MAX_RECORD_BYTES)
         assert found == [line[:13] for line in expected]
 
 

@@ -1,6 +1,8 @@
 """Several files, pipes, positions, and logs that grow and are rotated."""
 
+import bz2
 import gzip
+import lzma
 import os
 import random
 import shutil
@@ -50,6 +52,10 @@ def numbers(source, limit=100):
     return values(rows, "n")
 
 
+def short_bzip2(data):
+    return bz2.compress(data, compresslevel=1)  # for blocks of 100 kB
+
+
 def append(path, text):
     with path.open("a") as file:
         file.write(text)
@@ -86,7 +92,7 @@ def test_a_wrong_path_is_explained(tmp_path, name, cause):
         read(tmp_path / name)
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress, lzma.compress, short_bzip2])
 def test_a_cut_archive_gives_its_whole_lines_and_then_fails(save, opened, compress):
     expected = random.Random(0).sample(range(10**6), 60_000)
     packed = compress(table(expected).encode())
@@ -247,6 +253,18 @@ def test_a_renamed_log_is_read_until_its_successor_begins(save, opened, name, re
     append(backup, "2,a\n")
     append(path, table([3]))
     assert numbers(source) == [2, 3]
+
+
+@pytest.mark.parametrize(("suffix", "compress"), [("xz", lzma.compress), ("bz2", bz2.compress)])
+def test_a_compressed_backup_is_followed_by_the_plain_one(save, opened, suffix, compress):
+    path = save(table([0]), "app.csv")
+    source = opened(path, follow=True)
+    assert numbers(source) == [0]
+    path.unlink()
+    save(compress(table([0, 1]).encode()), f"app.csv.2.{suffix}")
+    save(table([2]), "app.csv.1")
+    save(table([3]), "app.csv")
+    assert numbers(opened(path, follow=True, at=source.position())) == [1, 2, 3]
 
 
 def test_older_backups_are_not_read(save, opened):

@@ -4,7 +4,7 @@ import codecs
 import re
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import repeat
 
 from streamtree.base.limits import MAX_RECORD_BYTES
@@ -13,13 +13,14 @@ from streamtree.errors import StreamtreeError
 _SKIPPED_AT_ONCE = 100_000
 
 
-class Lines:
+class LineReader:
     """Holds the lines that have been read ahead. Its place is a count and a checksum of lines."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self.count = 0  # lines passed
         self.checksum = 0  # CRC-32 of them, so that a changed file is noticed
         self.ended = False  # no line will follow those held
+        self.on_passed: Callable[[bytes], None] = lambda block: None
         self._chunks = chunks
         self._held: list[bytes] = []
         self._held_bytes = 0
@@ -56,6 +57,7 @@ class Lines:
             self.count += count
             self._held_bytes -= len(passed)
             self.checksum = zlib.crc32(passed, self.checksum)
+            self.on_passed(passed)
 
     def skip_to(self, count: int, checksum: int) -> bool:
         """Pass lines up to a stored place. Return whether they are the lines passed then."""

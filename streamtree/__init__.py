@@ -8,8 +8,16 @@ if TYPE_CHECKING:
     from streamtree.estimators.forest import ITIForestClassifier
     from streamtree.estimators.regressor import ITIRegressor
     from streamtree.estimators.snapshot import Snapshot
+    from streamtree.loop.saved import load_job
 
-__all__ = ["ID5RClassifier", "ITIClassifier", "ITIForestClassifier", "ITIRegressor", "Snapshot"]
+__all__ = [
+    "ID5RClassifier",
+    "ITIClassifier",
+    "ITIForestClassifier",
+    "ITIRegressor",
+    "Snapshot",
+    "load_job",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `streamtree --help` does not wait for numba.
@@ -19,6 +27,7 @@ _MODULES = {
     "ITIForestClassifier": "streamtree.estimators.forest",
     "ITIRegressor": "streamtree.estimators.regressor",
     "Snapshot": "streamtree.estimators.snapshot",
+    "load_job": "streamtree.loop.saved",
 }
 
 

@@ -10,7 +10,18 @@ from streamtree.base.atomic import write_atomically
 from streamtree.errors import SettingsError
 from streamtree.loop.settings import KAFKA_FLAGS, READ_FLAGS, Settings, add_flags, load_settings
 
-_FLAGS = ("source", "target", "id", "ignore", "nominal", "model", "set", "json")
+_FLAGS = (
+    "source",
+    "target",
+    "id",
+    "ignore",
+    "nominal",
+    "model",
+    "set",
+    "json",
+    "positive",
+    "threshold",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +52,7 @@ def main(args: argparse.Namespace) -> int:
     from streamtree.loop.step import Step
 
     fields = Step.from_settings(settings).fields
-    entrants = enter(settings.model, settings.set, args.against.replace(",", " ").split())
+    entrants = enter(settings, args.against.replace(",", " ").split())
     with stop_on_signals() as stop, open_cluster(settings) as client:
         source = open_source(settings.source, settings, client, stop)
         with contextlib.closing(source):
@@ -77,6 +88,9 @@ def _reading_only(settings: Settings) -> Settings:
         rejects=None,
         snapshots=None,
         snapshot_every=None,
+        explain=False,
+        from_model=None,
+        save_model=None,
         follow=False,
         until_end=True,
     )

@@ -1,23 +1,23 @@
-"""Running one batch of messages through the many models that it is for."""
+"""Running one batch of messages through the many models that it is for.
+
+Decoding, preparing and encoding cost milliseconds a call, so each is done once for all models.
+"""
 
 import itertools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import polars as pl
-
-from streamtree.base.records import Batch, Decoded, Prepared
+from streamtree.base.records import LABELS, RECORDS, Batch, Prepared
 from streamtree.cluster.keyed_step import KeyedStep
 from streamtree.cluster.layouts import Layouts
-from streamtree.cluster.singles import MANY_RECORDS, Singles, needs_join, rows_of
-from streamtree.formats import ReadOptions, take
-from streamtree.formats.messages import MessageDecoder
+from streamtree.cluster.messages import Arrival, Reader
+from streamtree.formats import take
 from streamtree.kafka.client import Message
-from streamtree.kafka.source import message_origin
-from streamtree.loop.feed import RECORDS
-from streamtree.loop.step import BATCH_RECORDS, Lines, Output
+from streamtree.loop.sheet import Row, Sheet, cut_batch
+from streamtree.loop.step import MANY_RECORDS
 
-Work = list[tuple[KeyedStep, list[Message]]]
+Work = list[tuple[KeyedStep, list[Arrival]]]
 
 
 class Share(NamedTuple):
@@ -29,55 +29,66 @@ class Share(NamedTuple):
 
 
 class Runner:
-    """Decodes once for all models, and prepares once for all that read their fields alike."""
+    def __init__(self, reader: Reader, blank_layout: bytes) -> None:
+        self._reader = reader
+        self._blank_layout = blank_layout
+        self._layouts = Layouts(blank_layout)
 
-    def __init__(self, options: ReadOptions, blank: KeyedStep) -> None:
-        self._decoder = MessageDecoder(options)
-        self._blank = blank
-        self._layouts = Layouts(blank.layout)
-        # Paths and drift events are reported by `process_many` alone.
-        self._allows_singles = not blank.explain and blank.model.drift_detector is None
+    def run(self, work: Work) -> list[Sheet]:
+        """Give each model its messages in their order, and return the sheets of their answers."""
+        sheets: list[Sheet] = []
+        # For each side and model: its rows, and the sheets that it has to itself.
+        parts: dict[str, dict[KeyedStep, list[list[Row] | Sheet]]] = {}
+        for side in (RECORDS, LABELS):
+            own = parts.setdefault(side, defaultdict(list))
+            for sheet, shares in self._sheets(side, work):
+                sheets.append(sheet)
+                if len(shares) == 1:
+                    own[shares[0].step].append(sheet)
+                    continue
+                rows, first = list(sheet.rows()), shares[0].start
+                for step, start, stop in shares:
+                    own[step].append(rows[start - first : stop - first])
+        for step, arrivals in work:
+            records, labels = parts[RECORDS].get(step, ()), parts[LABELS].get(step)
+            if labels:
+                sides = {RECORDS: _rows(records), LABELS: _rows(labels)}
+                step.take_rows(next(sides[side]) for side, _ in arrivals)
+                continue
+            for part in records:
+                if isinstance(part, Sheet):
+                    step.take_sheet(part)
+                else:
+                    step.take_rows(part)
+        return sheets
 
-    def run(self, side: str, topic: str, work: Work) -> Iterator[Output]:
-        """Yield what there is to publish. Each model's lines come in the order of its messages."""
-        self._judge_new_models(side, work)
-        work = sorted(work, key=lambda item: item[0].layout)
-        messages = [message for _, own in work for message in own]
-        steps = [step for step, own in work for _ in own]
-        for rows, records in self._decode(messages):
-            batch = Batch(records, message_origin(topic, messages[rows]))
-            yield from self._run_batch(side, batch, _shares(steps[rows]))
+    def _sheets(self, side: str, work: Work) -> Iterator[tuple[Sheet, list[Share]]]:
+        inboxes = [
+            (step, own)
+            for step, arrivals in work
+            if (own := [message for its_side, message in arrivals if its_side == side])
+        ]
+        self._judge_new_models(side, inboxes)
+        inboxes.sort(key=lambda item: (item[0].layout, len(item[1]) >= MANY_RECORDS))
+        messages = [message for _, own in inboxes for message in own]
+        steps = [step for step, own in inboxes for _ in own]
+        for rows, batch in self._reader.batches(side, messages):
+            for group, prepared in self._prepare(side, batch, _shares(steps[rows])):
+                first, last = group[0].start, group[-1].stop
+                whole = Sheet(
+                    cut_batch(batch, first, last), prepared, group[0].step.fields, side == LABELS
+                )
+                for _, run in itertools.groupby(group, _owner_of_sheet):
+                    shares = list(run)
+                    yield whole.cut(shares[0].start - first, shares[-1].stop - first), shares
 
-    def _decode(self, messages: list[Message]) -> Iterator[tuple[slice, Decoded]]:
-        done = 0
-        while done < len(messages):
-            values = (message[3] for message in messages[done : done + BATCH_RECORDS])
-            records = self._decoder.decode_some(values)
-            yield slice(done, done := done + len(records)), records
-
-    def _judge_new_models(self, side: str, work: Work) -> None:
+    def _judge_new_models(self, side: str, inboxes: list[tuple[KeyedStep, list[Message]]]) -> None:
         """Give each the layout that its first record leads to, so that it can join a group."""
-        new = [(step, own[0]) for step, own in work if step.layout == self._blank.layout]
-        for rows, records in self._decode([first for _, first in new]):
-            layouts = self._layouts.after_first(side, records)
+        new = [(step, own[0]) for step, own in inboxes if step.layout == self._blank_layout]
+        for rows, batch in self._reader.batches(side, [first for _, first in new]):
+            layouts = self._layouts.after_first(side, batch.records)
             for (step, _), layout in zip(new[rows], layouts, strict=True):
                 step.adopt(layout)
-
-    def _run_batch(self, side: str, batch: Batch, shares: list[Share]) -> Iterator[Output]:
-        singles = Singles(batch, has_ids=self._blank.fields.id is not None)
-        may_go_alone = self._allows_singles and side == RECORDS
-        for group, prepared in self._prepare(side, batch, shares):
-            first = group[0].start
-            rows = None
-            for step, start, stop in group:
-                if may_go_alone and stop - start < MANY_RECORDS:
-                    rows = rows or rows_of(prepared)
-                    if not needs_join(step, own := rows[start - first : stop - first]):
-                        singles.process(step, start, own)
-                        continue
-                part = Batch(take(batch.records, slice(start, stop)), batch.origin[start:stop])
-                yield step.process_prepared(side, part, _cut(prepared, start - first, stop - first))
-        yield from singles.outputs(regression=self._blank.model.is_regressor)
 
     def _prepare(
         self, side: str, batch: Batch, shares: list[Share]
@@ -97,29 +108,16 @@ class Runner:
             yield group, prepared
 
 
+def _owner_of_sheet(share: Share) -> KeyedStep | None:
+    return share.step if share.stop - share.start >= MANY_RECORDS else None
+
+
+def _rows(parts: Iterable[list[Row] | Sheet]) -> Iterator[Row]:
+    return itertools.chain.from_iterable(p.rows() if isinstance(p, Sheet) else p for p in parts)
+
+
 def _shares(steps: list[KeyedStep]) -> list[Share]:
     shares, start = [], 0
     for step, rows in itertools.groupby(steps):
         shares.append(Share(step, start, start := start + len(list(rows))))
     return shares
-
-
-def _cut(prepared: Prepared, start: int, stop: int) -> Prepared:
-    features, ids = prepared.features, prepared.ids
-    return Prepared(
-        features[start:stop] if features.width else features,
-        prepared.labels[start:stop],
-        None if ids is None else ids[start:stop],
-        prepared.errors[start:stop],
-    )
-
-
-def merge(outputs: list[Output]) -> Output:
-    return Output(_join([o.predictions for o in outputs]), _join([o.rejects for o in outputs]))
-
-
-def _join(parts: list[Lines]) -> Lines:
-    parts = [part for part in parts if len(part)]
-    if not parts:
-        return Lines()
-    return Lines(pl.concat([part.text for part in parts]), pl.concat([part.keys for part in parts]))

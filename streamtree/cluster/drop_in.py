@@ -13,12 +13,12 @@ from quixstreams.dataframe import StreamingDataFrame
 from quixstreams.utils.json import dumps as quix_dumps
 
 from streamtree.base import jsonio
+from streamtree.base.output import Lines
 from streamtree.cluster.stage import Stage
 from streamtree.errors import SettingsError
 from streamtree.kafka.confluent_client import ConfluentClient
 from streamtree.loop.feed import RECORDS
 from streamtree.loop.settings import READ_FLAGS, Settings, load_settings
-from streamtree.loop.step import Lines
 
 _SETTINGS = (
     *("id", "ignore", "nominal", "max_waiting", "model", "set", "explain", "per", "model_memory"),

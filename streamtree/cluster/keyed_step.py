@@ -1,87 +1,93 @@
-"""The loop's step, as one of many in a worker."""
+"""The loop's step, as one of many in a worker, and what each starts from."""
 
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+import dataclasses
+import hashlib
+import io
+import urllib.parse
+from pathlib import Path
+from typing import Any, BinaryIO
 
-import numpy as np
-
-from streamtree.base.records import Batch, Prepared
 from streamtree.cluster.layouts import layout_of, shared_fields
-from streamtree.loop.feed import RECORDS
-from streamtree.loop.step import Output, Step
+from streamtree.errors import SettingsError
+from streamtree.fields import Fields
+from streamtree.loop.saved import read_model
+from streamtree.loop.settings import Settings
+from streamtree.loop.starting import new_fields, new_model
+from streamtree.loop.step import Step
 
-if TYPE_CHECKING:
-    from streamtree.estimators.snapshot import Snapshot
-
-# Scoring has a fixed cost for each call, so single records are scored once this many have come.
-SCORED_TOGETHER = 64
-
-
-class Tally(NamedTuple):
-    """Totals that can be summed over models."""
-
-    records: int = 0
-    labels: int = 0
-    predicted: int = 0
-    learned: int = 0
-    rejected: int = 0
-    drifts: int = 0
-    scored: int = 0
-    score: float = 0.0  # right predictions, or the sum of absolute errors
+_SUFFIX = ".model"
+_MAX_FILE_NAME = 200
 
 
 class KeyedStep(Step):
-    """Takes records that were prepared together with other models'."""
+    """Shares its fields with the models that read theirs alike."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.adopt(layout_of(self.fields))
-        self._unscored: list[tuple[float, float, int]] = []
-        self._scored, self._score_sum = 0, 0.0  # of those in `_unscored`
+    layout: bytes
 
     def adopt(self, layout: bytes) -> None:
         self.layout, self.fields = shared_fields(layout)
 
-    def process_prepared(self, side: str, batch: Batch, prepared: Prepared) -> Output:
-        self._catch_up_scores()
-        if side == RECORDS:
-            return self._process_records(batch, prepared)
-        return self._join_labels(batch, prepared)
-
-    def score_one(self, label: float, prediction: float) -> None:
-        """Score the newest record. Both values are coded as in an `Outcome`."""
-        self._unscored.append((label, prediction, self.counts.records))
-        if self.model.is_regressor:
-            self._scored += 1
-            self._score_sum += abs(label - prediction)
-        elif prediction >= 0:
-            self._scored += 1
-            self._score_sum += label == prediction
-        if len(self._unscored) >= SCORED_TOGETHER:
-            self._catch_up_scores()
-
-    def _catch_up_scores(self) -> None:
-        if self._unscored:
-            labels, predictions, numbers = map(np.array, zip(*self._unscored, strict=True))
-            classes, code = self.model._learner.vocabulary.classes, self.scores.code
-            self.scores.add(code(labels, classes), code(predictions, classes), numbers)
-            self._unscored, self._scored, self._score_sum = [], 0, 0.0
-
-    def tally(self) -> Tally:
-        scores = self.scores
-        return Tally(
-            **vars(self.counts),
-            scored=scores.scored + self._scored,
-            score=scores._totals.item(0) + self._score_sum,
-        )
-
-    def snapshot(self, position: Any = None) -> Snapshot:
-        self._catch_up_scores()
-        return super().snapshot(position)
-
-    def write(self, file: BinaryIO) -> None:
-        self._catch_up_scores()
-        super().write(file)
-
     def restore(self, file: BinaryIO) -> None:
         super().restore(file)
         self.adopt(layout_of(self.fields))
+
+
+def model_file(folder: str, name: str) -> Path:
+    """Return where --save-model puts a model. A key cannot lead out of the folder."""
+    stem = urllib.parse.quote(name, safe="=")
+    # A file system may not tell upper from lower case.
+    if len(stem) > _MAX_FILE_NAME or name != name.lower():
+        stem = f"{stem[: _MAX_FILE_NAME - 17]}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return Path(folder, stem + _SUFFIX)
+
+
+class Origins:
+    """Makes steps. --from-model is one model for every key, or a folder with a file for each."""
+
+    def __init__(self, settings: Settings) -> None:
+        source = settings.from_model
+        example = next(Path(source).glob(f"*{_SUFFIX}"), None) if source else None
+        self._folder = source if example else None
+        first = Step.from_settings(
+            dataclasses.replace(settings, save_model=None, from_model=str(example or "") or source)
+        )
+        self.settings = dataclasses.replace(first.settings, from_model=None)
+        self.is_regression = first.model.is_regressor
+        self._image: bytes | None = None
+        self.blank_layout = self._layout = layout_of(new_fields(self.settings, first.model))
+        if source and not example:
+            first.model.write(image := io.BytesIO())
+            self._image, self._layout = image.getvalue(), layout_of(first.fields)
+        if settings.save_model:
+            _make_folder(settings.save_model)
+
+    def blank(self, settings: Settings) -> KeyedStep:
+        return _keyed(new_model(settings), self.blank_layout, settings)
+
+    def warm(self, settings: Settings, name: str) -> KeyedStep | None:
+        """Return the step that --from-model gives a new key, if it gives one."""
+        if self._image is not None:
+            return _keyed(
+                read_model(io.BytesIO(self._image), settings.model), self._layout, settings
+            )
+        if self._folder is None or not (path := model_file(self._folder, name)).exists():
+            return None
+        step = KeyedStep.from_settings(dataclasses.replace(settings, from_model=str(path)))
+        step.adopt(layout_of(step.fields))
+        return step
+
+
+def _keyed(model: Any, layout: bytes, settings: Settings) -> KeyedStep:
+    fields: Fields = shared_fields(layout)[1]
+    step = KeyedStep(model, fields, settings)
+    step.adopt(layout)
+    return step
+
+
+def _make_folder(folder: str) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SettingsError(
+            f"a worker's --save-model is a folder, and {folder} cannot be one: {error.strerror}"
+        ) from None

@@ -16,10 +16,9 @@ from typing import Any
 import polars as pl
 
 from streamtree.base import jsonio
-from streamtree.base.records import Decoded, Prepared
+from streamtree.base.records import RECORDS, Decoded, Prepared
 from streamtree.fields import Fields
 from streamtree.formats.decoded import context_of, take
-from streamtree.loop.feed import RECORDS
 
 # Lines on how fields are read, beyond which tenants with fields of their own are not described.
 MAX_DESCRIBED = 200

@@ -3,29 +3,32 @@
 The store always holds everything, so a model can leave memory without being written.
 """
 
-import itertools
 import logging
 import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import dataclass, replace
 
 from streamtree.base import jsonio
-from streamtree.cluster.batches import Runner, Work, merge
-from streamtree.cluster.history import History, Run, StateStore
-from streamtree.cluster.keyed_step import KeyedStep, Tally
+from streamtree.base.output import Output
+from streamtree.base.records import RECORDS
+from streamtree.cluster.batches import Runner, Work
+from streamtree.cluster.history import History, StateStore
+from streamtree.cluster.keyed_step import KeyedStep, Origins, model_file
+from streamtree.cluster.messages import Arrival, Reader
+from streamtree.cluster.totals import Tally, WorkerTotals, tally
 from streamtree.errors import SettingsError
-from streamtree.formats import decode_messages
-from streamtree.kafka.client import Message
+from streamtree.formats.decoded import field_names
 from streamtree.kafka.model_names import model_name
-from streamtree.loop.feed import LABELS, RECORDS
+from streamtree.loop.encode import Encoder
 from streamtree.loop.identity import check_meaning, job_name, meaning
-from streamtree.loop.sanity import EARLY_ROWS
 from streamtree.loop.settings import Settings
-from streamtree.loop.step import BATCH_PROBABILITIES, BATCH_RECORDS, SMALL_BATCH, Output, Step
+from streamtree.loop.starting import new_fields
+from streamtree.loop.step import BATCH_PROBABILITIES, BATCH_RECORDS, SMALL_BATCH
 
+# So many of a partition's first records are checked against the settings.
+FIRST_RECORDS = 1_000
 # A model that has had no message for this long leaves memory, even if there is room.
 IDLE_SECONDS = 600
 # Memory that a model takes: this much when empty, and this many times its size in the store.
@@ -38,7 +41,7 @@ _OWN = b"partition"  # the prefix of entries that belong to no model
 
 # A partition and a key. The key is empty for the partition's own model.
 ModelId = tuple[int, bytes]
-Inbox = dict[ModelId, list[Message]]
+Inbox = dict[ModelId, list[Arrival]]
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +50,13 @@ log = logging.getLogger(__name__)
 class Held:
     step: KeyedStep
     history: History
+    tally: Tally = ()  # as far as the worker's totals have it
+    needs_image: bool = False  # it came from --from-model, which may be gone by the next load
     used_at: float = 0.0
     size: int = 0
     has_news: bool = False  # since its last snapshot
-    snapshot_records: int = 0  # its count of records at that time
+    is_saved: bool = True  # by --save-model
+    snapshot_records: int = 0  # its count of records at its last snapshot
 
 
 class Models:
@@ -62,52 +68,57 @@ class Models:
         topics: dict[str, str],
         stores: Callable[[int], StateStore],
         entry_bytes: int,
+        *,
+        emits: bool = False,  # whether predictions are wanted even without --predictions
     ) -> None:
-        self._settings = settings
+        self._origins = Origins(settings)
+        self._settings, self._save_to = self._origins.settings, settings.save_model
         self._topics = topics  # by side
         self._stores = stores
         self._entry_bytes = entry_bytes
-        self.blank = self._new_step()
-        self._runner = Runner(settings.read, self.blank)
-        self._meaning = meaning(settings, self.blank) | {"--per": settings.per}
+        named = (settings.target, settings.id, settings.time, *(settings.read.features or ()))
+        self._keeps_whole = any(name and name.startswith("kafka.") for name in named)
+        self.reader = Reader(self._settings, topics)
+        self._runner = Runner(self.reader, self._origins.blank_layout)
+        encoder = Encoder.of(settings)
+        self._encoder = replace(encoder, predicts=encoder.predicts or emits)
         self.held: OrderedDict[ModelId, Held] = OrderedDict()  # the longest idle first
         self.size = 0
-        self.totals = Tally()
+        self.totals = WorkerTotals(self._settings, regression=self._origins.is_regression)
         self.batch_limit = SMALL_BATCH
+        self._width = 1  # the most classes that a model had when it came into memory
         self._stamps: dict[int, bytes] = {}
-        self._snapshots: dict[str, bytes] = {}
+        # A partition keeps the defaults of the release that began it.
+        self._settings_of: dict[int, Settings] = {}
+        self._snapshots: list[tuple[str, bytes]] = []
 
-    def _new_step(self) -> KeyedStep:
-        return cast(KeyedStep, KeyedStep.from_settings(self._settings))
-
-    def process(self, inboxes: dict[str, Inbox]) -> Output:
-        """Predict and learn a batch, records before labels, and write it to the store."""
-        ids = list(dict.fromkeys(id for inbox in inboxes.values() for id in inbox))
-        stores = {partition: self._stores(partition) for partition, _ in ids}
+    def process(self, inbox: Inbox) -> Output:
+        """Predict and learn a batch, and write it to the store."""
+        stores = {partition: self._stores(partition) for partition in {id[0] for id in inbox}}
         for partition, store in stores.items():
             self._drop_if_outdated(partition)
             if partition not in self._stamps:
-                self._open(partition, inboxes.get(RECORDS, {}))
+                self._open(partition, inbox)
             self._stamps[partition] = uuid.uuid4().bytes
             store.set_bytes(b"stamp", self._stamps[partition], _OWN)
-        self._load([id for id in ids if id not in self.held], stores)
-        steps = [self.held[id].step for id in ids]
-        before = _sum(step.tally() for step in steps)
-        outputs: list[Output] = []
-        for side in (RECORDS, LABELS):
-            if inbox := inboxes.get(side):
-                work = [(self.held[id].step, messages) for id, messages in inbox.items()]
-                outputs += self._runner.run(side, self._topics[side], work)
-                for id, messages in inbox.items():
-                    held = self.held[id]
-                    held.history.append(stores[id[0]], held.step, side, [m[3] for m in messages])
-        self.totals = _sum([self.totals, *(s.tally() for s in steps), [-n for n in before]])
-        self._mark_used(ids)
-        if not self.blank.explain:
+        self._load([id for id in inbox if id not in self.held], stores)
+        models = list(map(self.held.__getitem__, inbox))
+        before = [held.tally for held in models]
+        sheets = self._runner.run([(self.held[id].step, own) for id, own in inbox.items()])
+        now = time.monotonic()
+        for (id, arrivals), held in zip(inbox.items(), models, strict=True):
+            if held.needs_image:
+                held.history.replace(stores[id[0]], held.step)
+                held.needs_image = False
+            else:
+                held.history.append(stores[id[0]], held.step, arrivals)
+            self._mark_used(id, held, now)
+        self.totals.add(before, [held.tally for held in models])
+        if not self._settings.explain:
             # As in `Step.batch_limit`: many classes make long lines, and so call for short batches.
-            width = max(len(step.model._learner.vocabulary.classes) for step in steps)
-            self.batch_limit = min(BATCH_RECORDS, BATCH_PROBABILITIES // max(width, 1))
-        return merge(outputs)
+            width = max(self._width, self.totals.scores.width())
+            self.batch_limit = min(BATCH_RECORDS, BATCH_PROBABILITIES // width)
+        return self._encoder.output(sheets)
 
     def _drop_if_outdated(self, partition: int) -> None:
         """Each batch leaves a new stamp in the store.
@@ -125,59 +136,62 @@ class Models:
             self.size -= self.held.pop(id).size
 
     def _open(self, partition: int, inbox: Inbox) -> None:
-        store = self._stores(partition)
-        if stored := store.get_bytes(b"meaning", _OWN):
-            where = f"the job {job_name(self._settings)}"
-            check_meaning(jsonio.loads(stored), self._meaning, where, "another --name")
+        store, blank = self._stores(partition), self._origins.blank(self._settings)
+        stored = jsonio.loads(store.get_bytes(b"meaning", _OWN) or b"null")
+        present = meaning(self._settings, blank, stored) | {"--per": self._settings.per}
+        self._settings_of[partition] = blank.settings
+        if stored:
+            check_meaning(stored, present, f"the job {job_name(self._settings)}", "another --name")
             return
-        own = [messages for id, messages in inbox.items() if id[0] == partition]
-        self._check_first_records(max(own, key=len, default=[]))
-        store.set_bytes(b"meaning", jsonio.dumps(self._meaning), _OWN)
+        own = [arrivals for id, arrivals in inbox.items() if id[0] == partition]
+        self._check_first_records(blank, max(own, key=len))
+        store.set_bytes(b"meaning", jsonio.dumps(present), _OWN)
 
-    def _check_first_records(self, messages: list[Message]) -> None:
+    def _check_first_records(self, blank: KeyedStep, arrivals: list[Arrival]) -> None:
         """Catch wrong settings while nothing is committed under them."""
-        values = [message[3] for message in messages[:EARLY_ROWS]]
-        records = decode_messages(values, self._settings.read, partial=True)
-        fields = Step.from_settings(self._settings).fields
-        fields.prepare(records)
-        late = [fields.target] if fields.id else []
-        try:
-            fields.check([*records.fields.columns, *late] if records.fields.width else None)
-        except SettingsError as error:
-            log.warning("so far, %s", error)
+        messages = [message for side, message in arrivals[:FIRST_RECORDS] if side == RECORDS]
+        fields = new_fields(self._settings, blank.model)
+        for _, batch in self.reader.batches(RECORDS, messages):
+            fields.prepare(batch.records)
+            names = field_names(batch.records.fields)
+            try:
+                fields.check([*names, *[fields.target] * bool(fields.id)] if names else None)
+            except SettingsError as error:
+                log.warning("so far, %s", error)
 
     def _load(self, ids: list[ModelId], stores: dict[int, StateStore]) -> None:
-        replays: list[list[tuple[KeyedStep, Run]]] = []
+        replays: Work = []
         for id in ids:
-            held = self.held[id] = Held(self._new_step(), History(id[1], self._entry_bytes))
-            held.step.encodes = held.step.explain = False
-            replays.append(
-                [(held.step, run) for run in held.history.load(stores[id[0]], held.step)]
-            )
-        for turn in itertools.zip_longest(*replays):
-            for side, topic in self._topics.items():
-                work: Work = [
-                    (step, [(0, 0, None, value) for value in values])
-                    for step, (own_side, values) in filter(None, turn)
-                    if own_side == side
-                ]
-                for _ in self._runner.run(side, topic, work):
-                    pass  # published when the messages were first seen
+            store, settings = stores[id[0]], self._settings_of[id[0]]
+            history = History(id[1], self._entry_bytes, whole=self._keeps_whole)
+            is_stored = history.is_stored(store)
+            warm = None if is_stored else self._origins.warm(settings, model_name(*id))
+            step = warm or self._origins.blank(settings)
+            if is_stored:
+                replays.append((step, history.load(store, step)))
+            self.totals.newcomers += not (is_stored or warm)
+            step.explain = False
+            self.held[id] = Held(step, history, needs_image=warm is not None)
+        self._runner.run(replays)  # their answers were published when the messages were first seen
         for held in map(self.held.__getitem__, ids):
-            held.step.encodes, held.step.explain = self.blank.encodes, self.blank.explain
-            held.snapshot_records = held.step.counts.records
+            step = held.step
+            step.explain, step.pooled, step.cuts = self._settings.explain, self.totals.scores, []
+            held.tally, held.snapshot_records = tally(step), step.counts.records
+            self._width = max(self._width, step.width())
 
-    def _mark_used(self, ids: list[ModelId]) -> None:
-        now, every = time.monotonic(), self._settings.snapshot_every
+    def _mark_used(self, id: ModelId, held: Held, now: float) -> None:
+        step, every = held.step, self._settings.snapshot_every
+        self.held.move_to_end(id)
+        size = EMPTY_MODEL_BYTES + GROWTH * held.history.size
+        self.size += size - held.size
+        held.used_at, held.size, held.tally = now, size, tally(step)
+        held.has_news, held.is_saved = True, False
+        if step.cuts:
+            self._snapshots += ((model_name(*id), snapshot) for _, snapshot in step.cuts)
+            step.cuts = []
         period = every and every.records
-        for id in ids:
-            held = self.held[id]
-            self.held.move_to_end(id)
-            size = EMPTY_MODEL_BYTES + GROWTH * held.history.size
-            self.size += size - held.size
-            held.used_at, held.size, held.has_news = now, size, True
-            if period and held.step.counts.records // period > held.snapshot_records // period:
-                self._snapshot(id, held)
+        if period and step.counts.records // period > held.snapshot_records // period:
+            self._snapshot(id, held)
 
     def evict(self) -> None:
         """Let go of the models that are long idle, or that memory has no room for."""
@@ -191,6 +205,7 @@ class Models:
                 leaving.append(id)
                 size -= held.size
         self.snapshot(leaving)
+        self.save(leaving)
         for id in leaving:
             if gone := self.held.pop(id, None):
                 self.size -= gone.size
@@ -210,14 +225,22 @@ class Models:
 
     def _snapshot(self, id: ModelId, held: Held) -> None:
         position = {"topic": self._topics[RECORDS], "partition": id[0]}
-        self._snapshots[model_name(*id)] = held.step.snapshot(position).to_bytes()
+        self._snapshots.append((model_name(*id), held.step.snapshot(position).to_bytes()))
         held.has_news, held.snapshot_records = False, held.step.counts.records
 
-    def take_snapshots(self) -> dict[str, bytes]:
-        """Hand over the snapshots that are still to be published, by name."""
-        snapshots, self._snapshots = self._snapshots, {}
+    def take_snapshots(self) -> list[tuple[str, bytes]]:
+        """Hand over the snapshots that are still to be published, each with its model's name."""
+        snapshots, self._snapshots = self._snapshots, []
         return snapshots
 
-
-def _sum(tallies: Iterable[Iterable[Any]]) -> Tally:
-    return Tally(*map(sum, zip(*tallies, strict=True)))
+    def save(self, ids: Iterable[ModelId]) -> None:
+        """Write to the folder of --save-model those of these models that have changed."""
+        if self._save_to is None:
+            return
+        changed = [id for id in ids if id in self.held and not self.held[id].is_saved]
+        for partition in {partition for partition, _ in changed}:
+            self._drop_if_outdated(partition)
+        for id in changed:
+            if held := self.held.get(id):
+                held.step.save(model_file(self._save_to, model_name(*id)))
+                held.is_saved = True

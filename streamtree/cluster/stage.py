@@ -13,7 +13,6 @@ A crash before 3 leaves no trace. After 3, the changelog brings any disk up to d
 
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +21,8 @@ from quixstreams.dataframe import StreamingDataFrame
 from quixstreams.models import TopicManager
 from quixstreams.sinks import BaseSink
 
+from streamtree.base.output import Lines, Output
+from streamtree.base.records import RECORDS
 from streamtree.base.stop import Stop
 from streamtree.cluster.handover import watch_rebalances
 from streamtree.cluster.history import StateStore
@@ -29,12 +30,10 @@ from streamtree.cluster.models import Inbox, Models
 from streamtree.kafka.client import Client, Message, Outgoing
 from streamtree.kafka.publisher import Destinations
 from streamtree.kafka.topics import usable_bytes
-from streamtree.loop.feed import RECORDS
 from streamtree.loop.schedule import Schedule
 from streamtree.loop.settings import Settings
-from streamtree.loop.step import Lines, Output
 
-# A batch is cut at so many bytes or models, which bounds its memory and the time to load them.
+# A batch is cut at so many bytes, or models to be loaded, which bounds its memory and its time.
 BATCH_BYTES, BATCH_MODELS = 32 * 2**20, 2_000
 # librdkafka's default limit for a message, less room for the key and Quix's headers.
 PRODUCER_LIMIT, FRAMING_BYTES = 1_000_000, 1_024
@@ -71,8 +70,8 @@ class Stage(BaseSink):
             if topic:
                 topic.limit = min(topic.limit, limit - FRAMING_BYTES)
         limit = min(limit, usable_bytes(client, self._register_store(app, frame), Stop()))
-        self.models = Models(settings, topics, self._store, min(ENTRY_BYTES, limit - FRAMING_BYTES))
-        self.models.blank.encodes |= emit is not None
+        entry_bytes = min(ENTRY_BYTES, limit - FRAMING_BYTES)
+        self.models = Models(settings, topics, self._store, entry_bytes, emits=emit is not None)
         self.partitions: set[int] | None = None  # None while the group is rebalancing
         self._snapshots = Schedule(settings.snapshot_every)
         self._chores_at = 0.0
@@ -96,25 +95,29 @@ class Stage(BaseSink):
         return checkpoint.get_store_transaction(self._stream_id, partition, self._store_name)
 
     def accept(self, side: str, message: Message) -> None:
-        partition, _, key, value = message[:4]
-        self._inboxes[side][partition, key if key and self._by_key else b""].append(message)
+        key = message[2]
+        id = (message[0], key if key and self._by_key else b"")
+        if (arrivals := self._inbox.get(id)) is None:
+            arrivals = self._inbox[id] = []
+            self._to_load += id not in self.models.held
+        arrivals.append((side, message))
         self._count += 1
-        self._bytes += len(value or b"")
+        self._bytes += len(message[3] or b"")
 
     def add(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError("a stage is a sink only to be flushed; messages go to `accept`")
 
     def on_paused(self) -> None:
         """Empty the inbox. Quix calls this when it gives up a transaction to read it again."""
-        self._inboxes: dict[str, Inbox] = defaultdict(lambda: defaultdict(list))
-        self._count = self._bytes = 0
+        self._inbox: Inbox = {}
+        self._count = self._bytes = self._to_load = 0
 
     def _between_messages(self) -> None:
         """Runs outside the user's error handler, which could swallow a failure and commit."""
         if (
             self._count >= self.models.batch_limit
             or self._bytes >= BATCH_BYTES
-            or len(self._inboxes[RECORDS]) >= BATCH_MODELS
+            or self._to_load >= BATCH_MODELS
         ):
             self._context.commit_checkpoint(force=True)
         if (now := time.monotonic()) < self._chores_at or self.partitions is None:
@@ -134,15 +137,17 @@ class Stage(BaseSink):
         self.models.evict()
         self._publish(output)
 
-    def _finish_all(self) -> None:
+    def _finish_all(self, *, leaving: bool = False) -> None:
         output = self._learn()
+        if leaving:
+            self.models.save(self.models.held)
         self.models.snapshot(self.models.held)
         self._publish(output)
 
     def _learn(self) -> Output:
-        inboxes, count = self._inboxes, self._count
+        inbox = self._inbox
         self.on_paused()
-        return self.models.process(inboxes) if count else Output()
+        return self.models.process(inbox) if inbox else Output()
 
     def _publish(self, output: Output) -> None:
         """The broker's clock for a transaction starts here, after all the slow work."""
@@ -150,7 +155,7 @@ class Stage(BaseSink):
         for topic, lines in ((to.predictions, output.predictions), (to.rejects, output.rejects)):
             if topic and len(lines):
                 self._produce(topic.messages(lines))
-        for name, snapshot in self.models.take_snapshots().items():
+        for name, snapshot in self.models.take_snapshots():
             assert to.snapshots is not None
             self._produce(to.snapshots.messages(name, snapshot))
         if self._emit:
@@ -168,5 +173,5 @@ class Stage(BaseSink):
 
     def revoking(self) -> None:
         # Left to Quix, this flush would run in a thread that it abandons after a while.
-        self._finish_all()
+        self._finish_all(leaving=True)
         self.partitions = None

@@ -10,8 +10,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from quixstreams.kafka import BaseConsumer
 
 from streamtree.cluster.handover import REQUEST_SECONDS
-from streamtree.cluster.keyed_step import Tally
+from streamtree.cluster.keyed_step import Origins
 from streamtree.cluster.models import Models
+from streamtree.cluster.totals import WorkerTotals
 from streamtree.loop.metrics import Metrics
 from streamtree.loop.progress import LOG_SECONDS, RATE_SECONDS
 from streamtree.loop.sanity import EARLY_ROWS, check_rejected_share
@@ -36,7 +37,9 @@ class Status:
     """Counts what this process has done. Each model's own totals are in its snapshots."""
 
     def __init__(self, settings: Settings) -> None:
-        self.totals = Tally()
+        origins = Origins(settings)
+        self.totals = WorkerTotals(origins.settings, regression=origins.is_regression)
+        self._warned: set[str] = set()
         self._started = self._rated_at = self._logged_at = time.monotonic()
         self._rated_records = self._logged_records = 0
         self._judged = False
@@ -49,35 +52,37 @@ class Status:
         return time.monotonic() >= self._rated_at + RATE_SECONDS
 
     def update(self, models: Models, consumer: BaseConsumer, places: list[Place]) -> None:
-        now, totals = time.monotonic(), models.totals
+        now, totals = time.monotonic(), self.totals.counts
         rate = (totals.records - self._rated_records) / (now - self._rated_at)
         self._rated_at, self._rated_records = now, totals.records
         lag = _lag(consumer, places)
         if self._metrics:
             partitions = len({partition for _, partition in places})
             gauges = {"models": len(models.held), "partitions": partitions, "lag": lag}
-            self._metrics.show(totals._asdict() | gauges | {"records_per_second": rate})
+            self._metrics.show(self.totals.gauges() | gauges | {"records_per_second": rate})
         if now >= self._logged_at + LOG_SECONDS and totals.records > self._logged_records:
             self._logged_at, self._logged_records = now, totals.records
             counts = f"{totals.records:,} records, {rate:,.0f}/s, {totals.rejected:,} rejected"
             log.info("%s, %s models in memory, lag %s", counts, f"{len(models.held):,}", f"{lag:,}")
-        if not self._judged and totals.records + totals.labels >= EARLY_ROWS:
-            self.check_rejects(totals)
+        self._warn(final=False)
+        if not self._judged and totals.rows >= EARLY_ROWS:
+            self.check_rejects()
 
-    def check_rejects(self, totals: Tally) -> None:
+    def _warn(self, *, final: bool) -> None:
+        for warning in self.totals.warnings(final=final):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warning("%s", warning)
+
+    def check_rejects(self) -> None:
         self._judged = True
-        check_rejected_share(totals.rejected, totals.records + totals.labels)
+        check_rejected_share(self.totals.counts.rejected, self.totals.counts.rows)
 
-    def summary(self, score_name: str) -> dict[str, Any]:
-        counts, seconds = self.totals._asdict(), time.monotonic() - self._started
-        score = counts.pop("score")
-        return {
-            **counts,
-            score_name: score / self.totals.scored if self.totals.scored else None,
-            "baselines": {},
-            "seconds": round(seconds, 3),
-            "records_per_second": round(self.totals.records / seconds),
-        }
+    def summary(self) -> dict[str, Any]:
+        self._warn(final=True)
+        seconds = time.monotonic() - self._started
+        rate = round(self.totals.counts.records / seconds)
+        return self.totals.summary() | {"seconds": round(seconds, 3), "records_per_second": rate}
 
     def close(self) -> None:
         if self._metrics:

@@ -18,7 +18,6 @@ from quixstreams.state.rocksdb import RocksDBOptions
 
 from streamtree.base.locations import parse_address
 from streamtree.base.stop import Stop, stop_on_signals
-from streamtree.cluster.keyed_step import KeyedStep
 from streamtree.cluster.stage import CHORE_SECONDS, Stage
 from streamtree.cluster.status import Ends, Place, Status
 from streamtree.errors import SettingsError, StreamtreeError
@@ -56,7 +55,6 @@ log = logging.getLogger(__name__)
 
 def run_worker(settings: Settings) -> dict[str, Any]:
     """Work until a signal comes or, with `until_end`, the input ends. Return the summary."""
-    score_name = KeyedStep.from_settings(settings).scores.names[0]
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
         stack.enter_context(_quix_logs())
@@ -70,8 +68,8 @@ def run_worker(settings: Settings) -> dict[str, Any]:
         log.info("running as a worker of the job %s", worker.name)
         patiently(worker.run, stop)
         if not stop.requested:
-            status.check_rejects(status.totals)
-        return status.summary(score_name) | {"name": worker.name}
+            status.check_rejects()
+        return status.summary() | {"name": worker.name}
 
 
 class _Application(Application):
@@ -140,7 +138,6 @@ class Worker:
             self._ends.seen.clear()
             self._heard, self._check_at = False, 0.0
             self._app.run()
-            self._status.totals = self._stage.models.totals
 
     def _application(self) -> Application:
         settings = self._settings
@@ -183,7 +180,6 @@ class Worker:
         if partitions is None:
             return
         places = [(topic, partition) for topic in self._sides for partition in partitions]
-        self._status.totals = models.totals
         if self._status.is_due():
             self._status.update(models, self._consumer, places)
         if self._settings.until_end and self._ends.reached(self._consumer, places, idle=idle):

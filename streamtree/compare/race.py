@@ -1,94 +1,112 @@
-"""Models that see the same records in the same order, through river's one-record methods."""
+"""Models that see the same rows in the same order, each through a step of its own."""
 
 import contextlib
+import dataclasses
 import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numpy.typing import NDArray
-
+from streamtree.base.labels import label_text
+from streamtree.base.outcome import Answer
 from streamtree.compare import peers
 from streamtree.compare.results import Result
-from streamtree.compare.scores import ClassCard, ErrorCard
-from streamtree.errors import SettingsError
+from streamtree.errors import RecordError, SettingsError
 from streamtree.estimators.registry import MODELS, build_model
+from streamtree.loop.own_model import OwnModel
+from streamtree.loop.settings import Settings
+from streamtree.loop.sheet import Row
+from streamtree.loop.starting import DEFAULT_MODEL, new_model
+from streamtree.loop.step import Step
 from streamtree.views.chart import rolling
 
-Record = dict[str, Any]
 _BASELINES = ("majority", "mean", "repeat-last")
 # The peers that take about as long as our tree, so that a first comparison is quick.
 _BY_DEFAULT = ("hoeffding", "adaptive-hoeffding", "naive-bayes", "logistic", "linear")
 _WARM_UP_RECORDS = 20
+_NO_SCORES = ("scored", "baselines", "positive")
+
+
+class _Out(Exception):
+    """A model has refused a record, so its scores would not be over the same records."""
+
+
+class _Timed:
+    """A model that adds up the time spent in it."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.seconds = 0.0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def process_one(
+        self, x: dict[Any, Any], y: Any, *, predict: bool = True, explain: bool = False
+    ) -> Answer:
+        started = time.perf_counter()
+        try:
+            answer = self._model.process_one(x, y, predict=predict)
+        except RecordError as error:
+            raise _Out(error) from error
+        self.seconds += time.perf_counter() - started
+        return answer
+
+
+class _Peer(OwnModel):
+    def _new_class(self, label: Any) -> str:
+        """river's trees sort their classes, which must then be of one type."""
+        return label_text(label)
 
 
 class Entrant:
-    """One model, with its scores and the processor time that it has used."""
+    """`build` makes the model from the names of the nominal features."""
 
-    def __init__(self, name: str, origin: str, build: peers.Builder, regression: bool) -> None:
+    def __init__(self, name: str, origin: str, build: peers.Builder, settings: Settings) -> None:
         self.name = name
         self.origin = origin
         self.failure: str | None = None
+        self.step: Step | None = None
         self._build = build
-        self._regression = regression
-        self._card: Any = ErrorCard() if regression else ClassCard()
-        self._model: Any = None
-        self._seconds = 0.0
-        self._records = 0
+        self._settings = settings
 
-    def take(self, records: list[Record], labels: list[Any], numbers: NDArray[Any]) -> None:
-        """Predict, then learn, each record. A model that raises is out, and the others go on."""
-        if self.failure:
+    def take(self, rows: list[Row]) -> None:
+        """Predict and learn these rows. A model that raises is out, and the others go on."""
+        if self.failure or not rows:
             return
-        answers: list[Any] = []
+        self.step = self.step or self._start(rows)
         try:
-            if self._model is None:
-                self._model = self._start(records, labels)
-            predict, learn = self._predictor(self._model), self._model.learn_one
-            started = time.process_time()
-            for record, label in zip(records, labels, strict=True):
-                answer = predict(record)
-                learn(record, label)
-                answers.append(answer)
-            self._seconds += time.process_time() - started
-            if not self._records:
-                answers[0] = None  # an empty regressor says 0, which `run` does not score either
-            self._records += len(records)
-            self._card.add(labels, answers, numbers)
-        except Exception as error:
-            at = numbers[min(len(answers), len(numbers) - 1)]
-            self.failure = f"failed at record {at:,}: {type(error).__name__}: {error}"
+            self.step.take_rows(rows)
+        except _Out as error:
+            self.failure = f"failed at record {self.step.counts.records:,}: {error}"
 
-    def _predictor(self, model: Any) -> Callable[[Record], Any]:
-        return model.predict_one if self._regression else model.predict_proba_one
-
-    def _start(self, records: list[Record], labels: list[Any]) -> Any:
+    def _start(self, rows: list[Row]) -> Step:
         """Build the model, after a spare one has paid for imports and loading compiled code."""
-        words = {name for x in records for name, value in x.items() if isinstance(value, str)}
+        words = {name for row in rows for name, x in row.features.items() if isinstance(x, str)}
         spare = self._build(sorted(words))
-        with contextlib.suppress(Exception):  # the real one will meet the same error, and report it
-            for record, label in zip(records[:_WARM_UP_RECORDS], labels, strict=False):
-                self._predictor(spare)(record)
-                spare.learn_one(record, label)
-        return self._build(sorted(words))
+        with contextlib.suppress(RecordError):  # the real one will meet it too, and report it
+            for row in rows[:_WARM_UP_RECORDS]:
+                spare.process_one(row.features, row.label)
+        return Step(_Timed(self._build(sorted(words))), rows[0].sheet.fields, self._settings)
 
     def result(self) -> Result:
-        scores = self._card.scores
-        if self.failure or not scores.scored:
+        step = self.step
+        if self.failure or step is None or not (scores := step.figures())["scored"]:
             return Result(self.name, self.origin, {}, [], self.failure or "made no prediction")
-        figures = self._card.figures()
-        if self.name == "repeat-last" and "log_loss" in figures:
-            figures["log_loss"] = None  # it gives no probabilities worth the name
+        figures = {name: value for name, value in scores.items() if name not in _NO_SCORES}
+        if self.name == "repeat-last":  # it gives no probabilities worth the name
+            figures |= dict.fromkeys(figures.keys() & {"log_loss", "roc_auc", "average_precision"})
         if self.origin != "baseline":
-            figures["records_per_second"] = self._records / self._seconds if self._seconds else None
-            figures["memory_bytes"] = self._model._raw_memory_usage
-        curve = rolling(scores.details()["history"], scores.names[0])
+            timed: Any = step.model
+            figures["records_per_second"] = step.counts.predicted / timed.seconds
+            figures["memory_bytes"] = timed.memory_bytes
+        curve = rolling(step.scores.details()["history"], step.scores.names[0])
         return Result(self.name, self.origin, figures, curve, None)
 
 
-def enter(model: str, parameters: dict[str, Any], against: Sequence[str]) -> list[Entrant]:
-    """Return our `model`, then the models named in `against`, then the two baselines."""
-    regression = build_model(model, parameters).is_regressor
+def enter(settings: Settings, against: Sequence[str]) -> list[Entrant]:
+    """Return the model of the settings, then those named in `against`, then the two baselines."""
+    model, regression = settings.model or DEFAULT_MODEL, new_model(settings).is_regressor
     theirs = peers.REGRESSORS if regression else peers.CLASSIFIERS
     ours = [name for name in MODELS if build_model(name, {}).is_regressor == regression]
     choices = [name for name in (*ours, *theirs) if name not in _BASELINES]
@@ -99,18 +117,26 @@ def enter(model: str, parameters: dict[str, Any], against: Sequence[str]) -> lis
         against = choices
     entrants = []
     for name in dict.fromkeys([model, *against, *baselines]):
-        if name in ours:
-            build = functools.partial(_build_ours, name, parameters if name == model else {})
-            entrants.append(Entrant(name, "streamtree", build, regression))
+        if name in ours or ":" in name:
+            own = settings if name == model else dataclasses.replace(settings, model=name, set={})
+            if new_model(own).is_regressor != regression:
+                raise SettingsError(f"of {model} and {name}, one predicts numbers and one classes")
+            origin, build = "streamtree" if name in ours else "yours", _named(own)
         elif name in theirs:
             origin = "baseline" if name in baselines else "river"
-            entrants.append(Entrant(name, origin, theirs[name], regression))
+            build = functools.partial(_peer, name, theirs[name])
         else:
             raise SettingsError(
-                f"--against takes all, or some of {', '.join(choices)}; not {name!r}"
+                f"--against takes all, or some of {', '.join(choices)} and MODULE:FUNCTION; "
+                f"not {name!r}"
             )
+        entrants.append(Entrant(name, origin, build, settings))
     return entrants
 
 
-def _build_ours(name: str, parameters: dict[str, Any], nominal: list[Any]) -> Any:
-    return build_model(name, parameters)  # strings are nominal without being declared
+def _named(settings: Settings) -> Callable[[list[Any]], Any]:
+    return lambda nominal: new_model(settings)  # strings are nominal without being declared
+
+
+def _peer(name: str, build: peers.Builder, nominal: list[Any]) -> OwnModel:
+    return _Peer(build(nominal), name, {})

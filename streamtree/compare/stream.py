@@ -1,4 +1,4 @@
-"""Reading a source as `streamtree run` does, and handing its labelled records to the entrants."""
+"""Reading a source as `streamtree run` does, and handing its rows to the entrants."""
 
 import logging
 import time
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamtree.base.records import Prepared, Source
+from streamtree.base.records import Merged, Source
 from streamtree.base.stop import Stop
 from streamtree.compare.race import Entrant
 from streamtree.errors import StreamtreeError
 from streamtree.fields import Fields
-from streamtree.loop.scores import label_text
+from streamtree.loop.sheet import interleaved, sheets_of
 
 # Few enough that the slowest peers finish a batch, and so notice Ctrl-C, within seconds.
 _BATCH_RECORDS = 500
@@ -38,13 +38,19 @@ def run_contest(
         if batch is None:
             break
         if len(batch.records):
-            _hand_out(fields.prepare(batch.records), fields.regression, entrants, tally)
+            _hand_out(
+                Merged(batch, None, np.zeros(len(batch.records), bool)), fields, entrants, tally
+            )
         for line in fields.describe():
             log.info("%s", line)
         if time.monotonic() > log_at:
             log.info("compared on %d records; Ctrl-C stops and shows the results", tally.records)
             log_at = time.monotonic() + _LOG_SECONDS
-    if tally.records - tally.rejected - tally.unlabelled < 2:
+    steps = [entrant.step for entrant in entrants if entrant.step]
+    learned = max((step.counts.learned for step in steps), default=0)
+    predicted = max((step.counts.predicted for step in steps), default=0)
+    tally.unlabelled = predicted - learned
+    if learned < 2:
         raise StreamtreeError(
             f"too few records have the target {fields.target}: of {tally.records:,} read, "
             f"{tally.rejected:,} were rejected and {tally.unlabelled:,} had no label"
@@ -52,30 +58,13 @@ def run_contest(
     return tally
 
 
-def _hand_out(prepared: Prepared, regression: bool, entrants: list[Entrant], tally: Tally) -> None:
-    errors, labels = prepared.errors.to_list(), prepared.labels.to_list()
-    bad = [row for row, error in enumerate(errors) if error is not None]
-    if bad and not tally.rejected:
-        log.warning(
-            "record %d is the first rejected: %s", tally.records + bad[0] + 1, errors[bad[0]]
-        )
-    rows = [row for row, label in enumerate(labels) if label is not None and errors[row] is None]
-    numbers = tally.records + 1 + np.array(rows, dtype=np.int64)
-    tally.records += len(errors)
-    tally.rejected += len(bad)
-    tally.unlabelled += len(errors) - len(bad) - len(rows)
-    if not rows:
-        return
-    columns = prepared.features.to_dict(as_series=False).items()
-    # river's models take a missing value as an absent key. NaN is the value unequal to itself.
-    records = [
-        {
-            name: value
-            for name, cells in columns
-            if (value := cells[row]) is not None and value == value
-        }
-        for row in rows
-    ]
-    answers = [labels[row] if regression else label_text(labels[row]) for row in rows]
+def _hand_out(merged: Merged, fields: Fields, entrants: list[Entrant], tally: Tally) -> None:
+    sheets = sheets_of(merged, fields)
+    rows = list(interleaved(sheets, merged.is_label))
+    for row in rows:
+        tally.records += not row.sheet.has_labels_only
+        if row.error is not None and not tally.rejected:
+            log.warning("record %d is the first rejected: %s", tally.records, row.error)
+        tally.rejected += row.error is not None
     for entrant in entrants:
-        entrant.take(records, answers, numbers)
+        entrant.take(rows)

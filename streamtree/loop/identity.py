@@ -47,7 +47,7 @@ def job_name(settings: Settings) -> str:
     )
 
 
-def meaning(settings: Settings, step: Step) -> dict[str, Any]:
+def meaning(settings: Settings, step: Step, stored: dict[str, Any] | None = None) -> dict[str, Any]:
     """Return, by flag, the settings that must not change while a job's state lives on."""
     sides = {"SOURCE": settings.source, "--labels": settings.labels}
     found: dict[str, Any] = {
@@ -57,18 +57,10 @@ def meaning(settings: Settings, step: Step) -> dict[str, Any]:
             for k, side in sides.items()
         },
         "--name": job_name(settings) if any(map(is_kafka, places(settings))) else None,
-        "--model": settings.model if step.learns else "a snapshot",
+        # A limit may change, but it is part of the fingerprint of a job that stored one.
+        **{flag: stored[flag] for flag in ["--max-waiting"] if stored and flag in stored},
+        **step.meaning(stored),
     }
-    if step.learns:
-        found |= {
-            "--target": settings.target,
-            "--id": settings.id,
-            "--ignore": sorted(settings.ignore),
-            "--nominal": sorted(settings.nominal),
-            "--max-waiting": settings.max_waiting,
-            **{f"--{k.replace('_', '-')}": v for k, v in settings.read_options().items()},
-            **{f"--set {name}": value for name, value in step.model._get_params().items()},
-        }
     # As it will come back from storage. river gives a detector as its class and parameters.
     text = json.dumps(
         found, default=lambda value: getattr(value, "__name__", None) or sorted(value)

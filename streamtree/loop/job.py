@@ -16,7 +16,9 @@ import contextlib
 import logging
 from typing import TYPE_CHECKING, Any
 
-from streamtree.base.records import Batch
+import numpy as np
+
+from streamtree.base.records import Batch, Merged
 from streamtree.base.stop import Stop, stop_on_signals
 from streamtree.loop.checkpoints import Checkpoints
 from streamtree.loop.feed import LABELS, RECORDS, Feed
@@ -41,7 +43,7 @@ log = logging.getLogger(__name__)
 def run_job(settings: Settings, step: Step) -> dict[str, Any]:
     """Run until the input ends or a signal comes, and return the summary."""
     with contextlib.ExitStack() as stack:
-        job = Job(settings, step, stack.enter_context(stop_on_signals()), stack)
+        job = Job(step.settings, step, stack.enter_context(stop_on_signals()), stack)
         job.recover()
         job.run()
         return job.summary()
@@ -114,9 +116,11 @@ class Job:
         """Refuse wrong settings before they can fence a healthy process."""
         if header and header["started"]:
             where = f"the checkpoint {self.settings.checkpoint}"
+            self._meaning = meaning(self.settings, self.step, header["meaning"])
             check_meaning(header["meaning"], self._meaning, where, "another --checkpoint folder")
         elif self.publisher and (first := self.publisher.journal.first_batch()):
             where = f"the job {self.name}"
+            self._meaning = meaning(self.settings, self.step, first.get("meaning"))
             check_meaning(
                 first.get("meaning", self._meaning), self._meaning, where, "another --name"
             )
@@ -167,7 +171,10 @@ class Job:
 
     def process(self, side: str, batch: Batch) -> Output:
         self._sanity.see(batch)
-        output = self.step.process(batch) if side == RECORDS else self.step.process_labels(batch)
+        records, labels = (batch, None) if side == RECORDS else (None, batch)
+        output = self.step.process(
+            Merged(records, labels, np.full(len(batch.records), side == LABELS))
+        )
         for line in self.step.fields.describe():
             log.info("%s", line)
         return output
@@ -237,6 +244,9 @@ class Job:
         if self._caught_up and self._has_news():
             self._publish(RECORDS, Output(), self._take_snapshot())
         self._checkpoint_news()
+        self.step.finish()
+        for warning in self.step.warnings(final=True):
+            log.warning("%s", warning)
         if not self.stop.requested:
             self._sanity.check_end()
 

@@ -1,207 +1,308 @@
 """Joining records with labels that come apart from them, in either order, by id."""
 
-from collections import OrderedDict
-from dataclasses import asdict, dataclass, field
-from typing import Any
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
-from streamtree.base.records import Prepared
-from streamtree.loop.scores import label_text
+from streamtree.base import jsonio
+from streamtree.base.labels import label_key
+from streamtree.base.model import Model
+from streamtree.base.outcome import Answer
+from streamtree.base.records import NO_TIME
+from streamtree.errors import RecordError
+from streamtree.loop.settings import Settings
+from streamtree.loop.sheet import Sheet
+from streamtree.loop.waiting import Entry, Queue, Shapes
 
-# A waiting record: its features as JSON, then its coded prediction or None. A list, because the
-# prediction is filled in once the model has seen the batch.
-Waiting = list[Any]
+Features = dict[str, Any]
 
 
-@dataclass
-class Plan:
-    """What the model is to do with a batch: one entry for each row that reaches it."""
+class Pupil(Protocol):
+    """Whoever learns the records. Either method may refuse with a RecordError."""
 
-    rows: NDArray[Any]  # the row's place in the batch
-    features: pl.DataFrame
-    labels: pl.Series
-    predict: NDArray[Any]  # False for a late label, whose record was predicted before
-    # By entry: the records that now start to wait, and those that a late label has ended.
-    started: dict[int, Waiting] = field(default_factory=dict)
-    ended: dict[int, Waiting] = field(default_factory=dict)
+    def learn_late(self, features: Features, label: Any, answer: Answer) -> Any:
+        """Learn a record that was given this answer. Return the label as the model spells it."""
+
+    def correct(self, features: Features, old: Any, new: Any, answer: Answer) -> Any:
+        """Change the label of a learned record, and return it likewise."""
 
 
 @dataclass
 class JoinCounts:
     waited: int = 0
     joined: int = 0
-    dropped_records: int = 0
+    timed_out: int = 0  # records whose time was up with no label
+    corrected: int = 0
+    dropped_records: int = 0  # never learned, for want of time or room
     dropped_labels: int = 0
     repeated_labels: int = 0
-
-
-def plain_plan(prepared: Prepared, rows: NDArray[Any]) -> Plan:
-    """Predict each of these rows, and learn those that have a label."""
-    features, labels = prepared.features, prepared.labels
-    if len(rows) < len(labels):
-        features, labels = _take(features, rows), labels.gather(rows)
-    return Plan(rows, features, labels, np.ones(len(rows), dtype=bool))
-
-
-def _columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
-    """Return the columns that hold a value, without their names.
-
-    An empty column has no type yet. And polars would read a name such as `^a$` as a pattern.
-    """
-    return {c.name: c.alias("") for c in frame.get_columns() if c.null_count() < len(c)}
-
-
-def _take(features: pl.DataFrame, rows: Any) -> pl.DataFrame:
-    return features[rows] if features.width else features
+    repeated_ids: int = 0  # records that came while another of their id waited
 
 
 class LateLabels:
-    """Records that wait for labels, and labels that wait for records: `limit` of each at most."""
+    """Records that wait for labels, labels that wait for records, and records lately learned.
 
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
+    With a default label, every record waits its full time, labelled or not. Otherwise the newest
+    records that the model knew would all be of the class whose labels come.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.default: Any = None
+        self._default_flag = settings.default_label
         self.counts = JoinCounts()
-        self.records: OrderedDict[str, Waiting] = OrderedDict()
-        self.labels: OrderedDict[str, Any] = OrderedDict()
-        # Ids joined lately, so that a repeated label is not kept for the id's next record.
-        self._joined: OrderedDict[str, None] = OrderedDict()
-        self._numeric: dict[str, bool] = {}  # for each feature of a waiting record
+        self.records, self.labels, self.learned = Queue(), Queue(), Queue()
+        # Until labels are known to come late, a record that brings its own is not remembered.
+        self.expects_labels = bool(settings.labels or settings.label_timeout)
+        self._timeout = settings.label_timeout and round(settings.label_timeout * 1e6)
+        self._time_field = settings.time
+        self.limit = settings.max_waiting or sys.maxsize
+        self._budget = settings.waiting_memory * 2**20
+        self._window = sys.maxsize
+        self._shapes = Shapes()
+        self._nameless = 0  # how many records have waited without an id of their own
+        self.clock = NO_TIME  # the latest time that a row has stated, in microseconds
+        self._leapt_from: int | None = None  # the clock before, if the last row took it far ahead
+        self._due = NO_TIME  # nothing times out until the clock is past this
 
-    def plan(self, prepared: Prepared, rows: NDArray[Any]) -> Plan:
-        """Match these rows of a batch, in order, with what waits."""
-        batch = plain_plan(prepared, rows)
-        if prepared.ids is None or not len(rows):
-            return batch
-        bare = _lack_features(batch.features, len(rows))
-        if not (self.records or self.labels or bare.any() or batch.labels.has_nulls()):
-            return batch
-        ids, labels = prepared.ids.gather(rows).to_list(), batch.labels.to_list()
-        packed = self._pack(batch.features, len(rows)) if batch.labels.has_nulls() else []
-        kept: list[int] = []
-        for row, (given, label) in enumerate(zip(ids, labels, strict=True)):
-            key = None if given is None else label_text(given)
-            if key is None:
-                pass
-            elif label is None and key in self.labels:
-                labels[row] = self._join(key, self.labels)
-            elif label is None:
-                batch.started[len(kept)] = self._hold_record(key, packed[row])
-            elif key in self.records:
-                batch.ended[len(kept)] = self._join(key, self.records)
-            elif bare[row]:
-                self._hold_label(key, label)
-                continue
-            kept.append(row)
-        return self._complete(batch, np.array(kept, dtype=np.int64), labels)
+    def serve(self, model: Model) -> None:
+        """Remember as many records as the model holds, and spell the default as it does."""
+        self._window, default = model.window or sys.maxsize, self._default_flag
+        if default is not None and model.is_regressor:
+            self.default = float(default)
+        elif default is not None:
+            known = (each for each in model.classes if _same(each, default))
+            self.default = next(known, default if isinstance(default, int) else str(default))
 
-    def _join(self, key: str, store: OrderedDict[str, Any]) -> Any:
-        self.counts.joined += 1
-        self._put(self._joined, key, None)
-        return store.pop(key)
+    def advance(self, time: int, pupil: Pupil) -> None:
+        """Move the clock to a row's time, and end the waits that are over."""
+        if not self._timeout or time == NO_TIME:
+            return
+        if self._leapt_from is not None and time < self.clock - self._timeout:
+            # One row had a wrong date. Believing it would time out all that follow at once.
+            self._set_clock(max(time, self._leapt_from))
+        self._leapt_from = self.clock if time > self.clock + self._timeout else None
+        if self.clock == NO_TIME:
+            self._set_clock(time)
+        self.clock = max(self.clock, time)
+        if self.clock > self._due:
+            self._end_waits(self.clock - self._timeout, pupil)
 
-    def _hold_record(self, key: str, features: str) -> Waiting:
-        record = [features, None]
-        self._joined.pop(key, None)
-        self.counts.waited += 1
-        self.counts.dropped_records += self._put(self.records, key, record)
-        return record
+    def _set_clock(self, time: int) -> None:
+        """Start the clock, or put it back. Whatever waits starts its wait again."""
+        self.clock, self._due = time, NO_TIME
+        for queue in (self.records, self.labels):
+            for id in list(queue):
+                if entry := queue.find(id):
+                    entry.time = time
+                    queue.put(id, entry)
 
-    def _hold_label(self, key: str, label: Any) -> None:
-        if key in self._joined or key in self.labels:
-            self.counts.repeated_labels += 1
+    def _end_waits(self, before: int, pupil: Pupil) -> None:
+        earliest = self.clock
+        for queue in (self.records, self.labels):
+            while queue:
+                id, entry = queue.oldest()
+                if entry.time >= before:
+                    earliest = min(earliest, entry.time)
+                    break
+                if queue is self.records:
+                    self._time_out(id, entry, pupil)
+                else:
+                    queue.remove(id)
+                    self.counts.dropped_labels += 1
+        self._due = earliest + self.clock - before
+
+    def _time_out(self, id: str, record: Entry, pupil: Pupil) -> None:
+        self.counts.timed_out += record.label is None
+        label = self.default if record.label is None else record.label
+        try:
+            if label is not None:
+                return self._learn(id, record, label, pupil)
+        except RecordError:
+            pass  # its row is long gone, so there is nothing to reject
+        self.records.remove(id)
+        self.counts.dropped_records += 1
+
+    def _learn(self, id: str, record: Entry, label: Any, pupil: Pupil) -> None:
+        record.label = pupil.learn_late(self._shapes.features(record), label, record.answer)
+        self.records.remove(id)
+        self._remember(id, record)
+
+    def _remember(self, id: str, record: Entry) -> None:
+        self.learned.remove(id)
+        self.learned.put(id, record)
+        if len(self.learned) > self._window:
+            self.learned.remove_oldest()
+        self._make_room()
+
+    def _is_timing(self, feature: str) -> bool:
+        """Tell whether a feature comes from the field of --time, which labels have too."""
+        field = self._time_field
+        return field is not None and (feature == field or feature.startswith(f"{field}."))
+
+    def is_label(self, id: str, features: Features, label: Any) -> bool:
+        """Tell whether a labelled row is about an earlier record, or is a record itself."""
+        if all(map(self._is_timing, features)):
+            return True
+        record = self.records.find(id) or self.learned.find(id)
+        if record is None:
+            return False
+        own = self._shapes.features(record)
+        shared = [name for name in features if name in own and not self._is_timing(name)]
+        agrees = all(own[name] == features[name] for name in shared)
+        if id in self.records:
+            # A label may bring a few fields of its own, such as a new status.
+            return agrees or 2 * len(shared) < sum(not self._is_timing(name) for name in own)
+        # The very same again is a record that occurred twice.
+        return agrees and not (_same(record.label, label) and own.keys() == features.keys())
+
+    def take_label(self, id: str | None, label: Any, pupil: Pupil) -> None:
+        if id is None or label is None:
+            raise RecordError("the label has no id" if id is None else "the label is missing")
+        self.expects_labels, counts = True, self.counts
+        for queue in (self.records, self.learned, self.labels):
+            if entry := queue.find(id):
+                break
         else:
-            self.counts.dropped_labels += self._put(self.labels, key, label)
+            self.labels.put(id, Entry(self.clock, label))
+            return self._make_room()
+        if entry.label is None and self.default is None:
+            self._learn(id, entry, label, pupil)
+            counts.joined += 1
+        elif _same(entry.label, label):
+            counts.repeated_labels += 1
+        else:
+            if queue is self.learned:
+                label = pupil.correct(
+                    self._shapes.features(entry), entry.label, label, entry.answer
+                )
+            counts.joined += entry.label is None
+            counts.corrected += entry.label is not None
+            entry.label = label
+            queue.put(id, entry)
 
-    def _put(self, store: OrderedDict[str, Any], key: str, value: Any) -> int:
-        """Add the newest entry, and return how many it pushed out."""
-        size = len(store) + 1
-        store.pop(key, None)
-        store[key] = value
-        while len(store) > self.limit:
-            store.popitem(last=False)
-        return size - len(store)
+    def spelled(self, label: Any) -> Any:
+        """Make a file's `FALSE` and a default of `false` one class."""
+        return self.default if label is not None and _same(self.default, label) else label
 
-    def _complete(self, batch: Plan, kept: NDArray[Any], labels: list[Any]) -> Plan:
-        predict = np.ones(len(kept), dtype=bool)
-        predict[list(batch.ended)] = False
-        features = _take(batch.features, kept[predict])
-        if batch.ended:
-            held = self._unpack([record[0] for record in batch.ended.values()])
-            features = _interleave(features, held, predict)
-        series = _label_series([labels[row] for row in kept.tolist()])
-        return Plan(batch.rows[kept], features, series, predict, batch.started, batch.ended)
+    def concerns(self, sheet: Sheet) -> bool:
+        """Tell whether any of these rows may wait, be a label or have to be remembered."""
+        prepared = sheet.prepared
+        if prepared.ids is None:
+            return False
+        if self.expects_labels or self.records:
+            return True
+        is_record = np.zeros(len(sheet), dtype=bool)
+        for column in prepared.features.get_columns():
+            if not (is_record.all() or self._is_timing(column.name)):
+                column = column.alias("")
+                present = (
+                    column.list.len() > 0 if column.dtype.is_nested() else column.is_not_null()
+                )
+                is_record |= present.fill_null(False).to_numpy()
+        is_record &= prepared.labels.is_not_null().to_numpy()
+        apart = prepared.ids.is_null() | prepared.errors.is_not_null()
+        return not (is_record | apart.to_numpy()).all()
 
-    def _pack(self, features: pl.DataFrame, rows: int) -> list[str]:
-        """Return each row as JSON. Numbers go as text, which keeps infinities."""
-        columns = _columns(features)
-        if not columns:
-            return ["{}"] * rows
-        self._numeric.update((name, column.dtype.is_numeric()) for name, column in columns.items())
-        text = pl.DataFrame({name: column.cast(pl.String) for name, column in columns.items()})
-        return text.to_struct().struct.json_encode().to_list()
+    def early_label(self, id: str | None) -> Any:
+        """Return the label that waits for a record of this id, or None."""
+        entry = self.labels.find(id) if self.labels and id is not None else None
+        return entry and entry.label
 
-    def _unpack(self, packed: list[str]) -> pl.DataFrame:
-        if not self._numeric:
-            return pl.DataFrame()
-        shape = pl.Struct(dict.fromkeys(self._numeric, pl.String))
-        text = pl.Series(packed).str.json_decode(shape).struct.unnest()
-        return pl.DataFrame(
-            {
-                name: column.cast(pl.Float64) if self._numeric[name] else column
-                for name, column in _columns(text).items()
-            }
-        )
+    def take_record(self, id: str | None, features: Features, answer: Answer) -> None:
+        """Take a record that was just predicted. It was learned if it could be at once."""
+        counts, label = self.counts, answer.label
+        if id in self.records:
+            counts.repeated_ids += 1
+            id = None  # the first keeps the id, and the label to come
+        elif id is not None and id in self.labels:
+            counts.joined += 1
+            self.labels.remove(id)
+        if label is not None and self.default is None:
+            if id is not None and self.expects_labels:
+                self._remember(id, self._shapes.entry(self.clock, label, features, answer))
+        elif id is not None or label is not None:
+            counts.waited += 1
+            if id is None:
+                self._nameless += 1
+                id = f"\0{self._nameless}"
+            self.records.put(id, self._shapes.entry(self.clock, label, features, answer))
+            self._make_room(id)
+
+    def _make_room(self, newcomer: str | None = None) -> None:
+        records, labels, learned = self.records, self.labels, self.learned
+        while True:
+            is_full = records.size + labels.size + learned.size > self._budget
+            if len(labels) > self.limit or (is_full and 4 * labels.size > self._budget):
+                labels.remove_oldest()
+                self.counts.dropped_labels += 1
+            elif is_full and learned:
+                learned.remove_oldest()
+            elif is_full or len(records) > self.limit:
+                # With a timeout the older records stay, or none might ever see its wait out.
+                turned_away = newcomer if self._timeout and newcomer in records else None
+                records.remove(turned_away or next(iter(records)))
+                self.counts.dropped_records += 1
+            else:
+                return
 
     def summary(self) -> dict[str, int]:
-        waiting = {"waiting_records": len(self.records), "waiting_labels": len(self.labels)}
-        return {**asdict(self.counts), **waiting}
-
-    def state(self) -> dict[str, Any]:
         return {
-            "counts": asdict(self.counts),
-            "records": list(self.records.items()),
-            "labels": list(self.labels.items()),
-            "joined": list(self._joined),
-            "numeric": self._numeric,
+            **vars(self.counts),
+            "waiting_records": len(self.records),
+            "waiting_labels": len(self.labels),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    @property
+    def memory_bytes(self) -> int:
+        return self.records.size + self.labels.size + self.learned.size
+
+    def state(self) -> dict[str, Any]:
+        """Return all but the queues, which `write` writes."""
+        return {
+            "counts": vars(self.counts),
+            "expects_labels": self.expects_labels,
+            "shapes": self._shapes.names,
+            "nameless": self._nameless,
+            "has_default": self.default is not None,
+            "clock": self.clock,
+            "leapt_from": self._leapt_from,
+        }
+
+    def write(self, file: BinaryIO) -> None:
+        for queue in (self.records, self.labels, self.learned):
+            queue.write(file)
+
+    def restore(self, saved: dict[str, Any], queues: Sequence[Queue]) -> None:
+        """Take on what waits in a step's saved state."""
+        state = saved["late"]
+        if saved["version"] == 1:
+            return self._restore_version_1(state, saved["scores"].get("classes"))
+        self.records, self.labels, self.learned = queues
         self.counts = JoinCounts(**state["counts"])
-        self.records = OrderedDict(state["records"])
-        self.labels = OrderedDict(state["labels"])
-        self._joined = OrderedDict.fromkeys(state["joined"])
-        self._numeric = state["numeric"]
+        self.expects_labels |= state["expects_labels"]
+        self._shapes, self._nameless = Shapes(state["shapes"]), state["nameless"]
+        if self._timeout:
+            self.clock, self._leapt_from = state["clock"], state["leapt_from"]
+
+    def _restore_version_1(self, state: dict[str, Any], classes: list[Any] | None) -> None:
+        """Features were JSON text, and a prediction an index into the scores' classes."""
+        self.counts = JoinCounts(**state["counts"])
+        self.expects_labels |= bool(self.counts.joined or state["labels"])
+        for id, (text, code) in state["records"]:
+            features = {
+                name: float(value) if state["numeric"][name] else value
+                for name, value in sorted(jsonio.loads(text).items())
+                if value is not None
+            }
+            prediction = code if classes is None or code is None else classes[int(code)]
+            answer = Answer(prediction, {}, None)
+            self.records.put(id, self._shapes.entry(NO_TIME, None, features, answer))
+        for id, label in state["labels"]:
+            self.labels.put(id, Entry(NO_TIME, label))
 
 
-def _lack_features(features: pl.DataFrame, rows: int) -> NDArray[Any]:
-    bare = np.ones(rows, dtype=bool)
-    for column in _columns(features).values():
-        bare &= column.is_null().to_numpy()
-        if not bare.any():
-            break
-    return bare
-
-
-def _interleave(own: pl.DataFrame, held: pl.DataFrame, is_own: NDArray[Any]) -> pl.DataFrame:
-    """Take rows from `own` where `is_own`, and from `held` elsewhere."""
-    if not is_own.any():
-        return held
-    parts = [(_columns(own), int(is_own.sum())), (_columns(held), int((~is_own).sum()))]
-    order = np.argsort(np.argsort(~is_own, kind="stable"))
-    merged = {}
-    for name, example in (parts[0][0] | parts[1][0]).items():
-        pieces = [columns.get(name, example.clear(rows)) for columns, rows in parts]
-        merged[name] = pl.concat(pieces).gather(order)
-    return pl.DataFrame(merged)
-
-
-def _label_series(labels: list[Any]) -> pl.Series:
-    kinds = set(map(type, labels)) - {type(None)}
-    if kinds == {float}:
-        return pl.Series(labels, dtype=pl.Float64)
-    if not kinds:
-        return pl.Series(labels)
-    return pl.Series(labels, dtype=pl.String if kinds == {str} else pl.Object)
+def _same(one: Any, other: Any) -> bool:
+    return one is not None and label_key(one) == label_key(other)

@@ -1,6 +1,5 @@
 """A job's figures, served to Prometheus."""
 
-import dataclasses
 import time
 from collections.abc import Iterator
 
@@ -52,18 +51,7 @@ class Metrics(Collector):
             raise StreamtreeError(f"cannot serve metrics on {host}:{port}: {error}") from error
 
     def update(self, step: Step, rate: float, lag: int | None) -> None:
-        values = {
-            **dataclasses.asdict(step.counts),
-            **step.late.summary(),
-            "lag": lag,
-            "records_per_second": rate,
-            f"rolling_{step.scores.names[0]}": step.scores.rolling(),
-        }
-        if step.learns:
-            stats = step.model.stats
-            values["records_held"] = stats["records_held"]
-            values["restructurings"] = stats["transpositions"] + stats["regrowths"]
-        self._values = values
+        self._values = {**step.gauges(), "lag": lag, "records_per_second": rate}
 
     def collect(self) -> Iterator[Metric]:
         values = dict(self._values)

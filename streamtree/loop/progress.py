@@ -31,7 +31,6 @@ class Progress:
             self._metrics = Metrics(
                 settings.metrics_host, settings.metrics_port, checkpoints=bool(settings.checkpoint)
             )
-        self._drops_reported = 0
         self._update_at = 0.0
         self.start()
 
@@ -76,15 +75,14 @@ class Progress:
             if not self._terminal and records > self._logged[1]:
                 log.info("%s", self._line(rate, lag))
             self._logged = (now, records)
-            self._report_drops()
 
     def _line(self, rate: float, lag: int | None) -> str:
         counts, scores = self._step.counts, self._step.scores
         parts = [f"{counts.records:,} records", f"{rate:,.0f}/s"]
-        if scores.scored:
+        if scores.rolling() is not None:
             name = scores.names[0]
             overall, recent = (
-                format_score(name, x) for x in (scores.overall()[name], scores.rolling())
+                format_score(name, x) for x in (scores.figures()[name], scores.rolling())
             )
             parts.append(f"{name} {overall} (lately {recent})")
         if counts.rejected:
@@ -93,19 +91,8 @@ class Progress:
             parts.append(f"lag {lag:,}")
         return ", ".join(parts)
 
-    def _report_drops(self) -> None:
-        late = self._step.late.counts
-        if late.dropped_records + late.dropped_labels > self._drops_reported:
-            self._drops_reported = late.dropped_records + late.dropped_labels
-            log.warning(
-                "%d records and %d labels have stopped waiting for each other; see --max-waiting",
-                late.dropped_records,
-                late.dropped_labels,
-            )
-
     def summary(self) -> dict[str, Any]:
         """Return this process's share of the run, from the end of its recovery."""
-        self._report_drops()
         seconds = time.monotonic() - self._started[0]
         rate = (self._step.counts.records - self._started[1]) / max(seconds, 1e-9)
         return {"seconds": round(seconds, 3), "records_per_second": round(rate)}

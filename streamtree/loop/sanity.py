@@ -61,17 +61,6 @@ class Sanity:
             except SettingsError as error:
                 log.warning("so far, %s", error)
 
-    def _warn_of_bare_records(self) -> None:
-        """In a sparse stream, a record that has no feature looks just like an early label."""
-        late, counts = self._step.late, self._step.counts
-        if late.labels and not (late.counts.waited or late.counts.joined or counts.labels):
-            log.warning(
-                "%d rows with an id and a label but no features wait as labels for records to "
-                "come; if they are records, give --ignore %s instead of --id",
-                len(late.labels),
-                self._settings.id,
-            )
-
     def see(self, batch: Batch) -> None:
         if not self._rows_seen:
             self._judged = self._step.counts.rows >= EARLY_ROWS
@@ -84,7 +73,6 @@ class Sanity:
             self._judged = True
             self._check_rejects()
             self._warn_of_absent_fields()
-            self._warn_of_bare_records()
 
     def check_end(self) -> None:
         # Records that wait in a checkpoint or journal can still get their labels in a later run.
@@ -93,7 +81,6 @@ class Sanity:
             self._step.fields.check(list(self._seen))
         self._check_rejects()
         self._warn_of_absent_fields()
-        self._warn_of_bare_records()
         if self._never_learned():
             log.warning("nothing was learned: no record had a label in %s", self._settings.target)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from streamtree.base.locations import Locations, locate
+from streamtree.base.locations import Address, Locations, locate
 from streamtree.errors import SettingsError
 from streamtree.formats import ReadOptions
 
@@ -173,13 +173,14 @@ class Settings:
     ignore: tuple[str, ...] = _option((), _names, "A,B", "fields that are not features")
     nominal: tuple[str, ...] = _option((), _names, "A,B", "fields whose numbers are categories")
     labels: tuple[str, ...] = _option((), _paths, "SOURCE", "labels that come later, joined by id")
-    max_waiting: int = _option(100_000, _count, "N", "records that may wait for their labels")
+    waiting_memory: int = _option(2_048, _count, "MIB", "memory for records that wait for labels")
+    max_waiting: int | None = _option(None, _count, "N", "the most records that may wait")
     time: str | None = _option(None, _text, "FIELD", "when each record or label happened")
     label_timeout: float | None = _option(None, _seconds, "TIME", "how long a record waits, as 72h")
     default_label: str | float | None = _option(None, _label, "VALUE", "the label it gets then")
 
-    model: str = _option(
-        "iti", _text, "NAME", "iti, id5r, regressor, forest, or your own as MODULE:FUNCTION"
+    model: str | None = _option(
+        None, _text, "NAME", "iti (default), id5r, forest, regressor, or your own MODULE:FUNCTION"
     )
     set: dict[str, Any] = field(
         default_factory=dict, metadata=_about(_parameters, "NAME=VALUE", "a model parameter")
@@ -244,6 +245,10 @@ class Settings:
         for name, needed in _NEEDS.items():
             if getattr(self, name) is not None and getattr(self, needed) is None:
                 raise SettingsError(f"{_flag(name)} needs {_flag(needed)}")
+        if self.label_timeout and not (self.time or isinstance(self.locations.source, Address)):
+            raise SettingsError(
+                "--label-timeout on files needs --time, the field of each row's time"
+            )
         if self.checkpoint_every and not (self.checkpoint or self.locations.addresses):
             raise SettingsError("--checkpoint-every needs --checkpoint")
 

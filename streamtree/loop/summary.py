@@ -4,15 +4,23 @@ import json
 import sys
 from typing import Any
 
+from streamtree.base.escape import printable
+from streamtree.base.labels import label_text
 from streamtree.loop.settings import Settings
 
 _BASELINES = {"majority": "commonest label", "mean": "mean", "repeat_last": "last label"}
+_RANKING = {
+    "precision": "precision",
+    "recall": "recall",
+    "roc_auc": "AUC",
+    "average_precision": "average precision",
+}
 
 
 def format_score(name: str, value: float | None) -> str:
     if value is None:
         return "none"
-    return f"{value:.2%}" if name == "accuracy" else f"{value:.4g}"
+    return f"{value:.2%}" if name in ("accuracy", "precision", "recall") else f"{value:.4g}"
 
 
 def report(summary: dict[str, Any], settings: Settings) -> None:
@@ -37,6 +45,13 @@ def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         )
         beside = f" ({baselines})" if baselines else ""
         rows.append((score, format_score(score, summary[score]) + beside))
+    if summary.get("log_loss") is not None:
+        rows.append(("log loss", format_score("log_loss", summary["log_loss"])))
+    if summary.get("positive") is not None:
+        scores = (f"{word} {format_score(name, summary[name])}" for name, word in _RANKING.items())
+        rows.append(
+            ("positive", f"{printable(label_text(summary['positive']))}: {', '.join(scores)}")
+        )
     if late := summary.get("late_labels"):
         counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in late.items() if count)
         rows.append(("labels", ", ".join(counts)))

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from streamtree.base.labels import label_text
 from streamtree.base.outcome import Label, Outcome
 from streamtree.base.snapshot_format import FOREST_FORMAT, trees_of
 from streamtree.errors import FormatError, SettingsError
 from streamtree.estimators.snapshot import Snapshot
 from streamtree.kafka.model_names import is_partition_model
-from streamtree.loop.scores import label_text
 
 
 class Members:

@@ -9,8 +9,9 @@ from typing import Any
 
 import polars as pl
 
+from streamtree.base.labels import label_text
 from streamtree.base.locations import is_kafka, parse_address
-from streamtree.base.records import Batch
+from streamtree.base.records import Merged
 from streamtree.base.snapshot_format import trees_of
 from streamtree.errors import FormatError, SettingsError, StreamtreeError
 from streamtree.estimators.snapshot import Snapshot
@@ -21,7 +22,6 @@ from streamtree.formats import ReadOptions
 from streamtree.loop.identity import is_endless, places
 from streamtree.loop.job import run_job
 from streamtree.loop.places import check_outputs
-from streamtree.loop.scores import label_text
 from streamtree.loop.settings import Settings
 from streamtree.loop.step import Output, Step
 from streamtree.serving.finding import Place, open_place
@@ -48,15 +48,19 @@ def serve(snapshots: str, settings: Settings, *, key: str | None = None) -> dict
 class ServingStep(Step):
     """Predicts each batch with the newest snapshot that was complete when the batch was read."""
 
+    model: Any
+
     def __init__(self, place: Place, first: Snapshot, settings: Settings) -> None:
-        super().__init__(first, _fields(first, settings), learns=False, explain=settings.explain)
+        super().__init__(first, _fields(first, settings), settings, learns=False)
         self._place = place
         self._settings = settings
         self._input_checked = False
         self._last_complaint = ""
         log.info("serving %s", _described(first))
 
-    def process(self, batch: Batch) -> Output:
+    def process(self, merged: Merged) -> Output:
+        batch = merged.records
+        assert batch is not None
         try:
             if newer := self._place.poll():
                 self._switch(_with_fields(newer))
@@ -67,7 +71,7 @@ class ServingStep(Step):
         if not self._input_checked and batch.records.errors.null_count():
             self._input_checked = True
             self._check_input(batch.records.fields.columns)
-        return super().process(batch)
+        return super().process(merged)
 
     def _switch(self, snapshot: Snapshot) -> None:
         fields = _fields(snapshot, self._settings)
@@ -78,7 +82,8 @@ class ServingStep(Step):
                 f"the new snapshot in {self._place.name} was learned with other reading options, "
                 "which take a restart"
             )
-        self.model, self.fields, self._last_complaint = snapshot, fields, ""
+        self.swap(snapshot, fields)
+        self._last_complaint = ""
         log.info("serving %s, from record %d on", _described(snapshot), self.counts.records + 1)
 
     def _check_input(self, names: list[str]) -> None:

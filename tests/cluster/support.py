@@ -72,12 +72,16 @@ class Bench:
         self.models = Models(self.settings, topics, lambda _: self.store, self.entry_bytes)
 
     def feed(self, pairs, side="records"):
+        self.feed_events((side, key, record, 0) for key, record in pairs)
+
+    def feed_events(self, events):
+        """Each is a side, a key, a record and its timestamp."""
         inbox = defaultdict(list)
-        for key, record in pairs:
+        for side, key, record, time in events:
             value = json.dumps(record).encode() if isinstance(record, dict) else record
-            inbox[0, key].append((0, self.offset, key, value))
+            inbox[0, key].append((side, (0, self.offset, key, value, time, None, None)))
             self.offset += 1
-        output = self.models.process({side: inbox})
+        output = self.models.process(inbox)
         self.predictions += map(json.loads, output.predictions.text)
         self.rejects += map(json.loads, output.rejects.text)
         self.models.evict()

@@ -18,7 +18,7 @@ def members_of(*streams, **settings):
         bench = Bench(snapshots="kafka://broker/snapshots", **settings)
         bench.feed([(b"", record) for record in records])
         bench.models.snapshot(bench.models.held)
-        snapshots[f"partition={partition}"] = bench.models.take_snapshots()["partition=0"]
+        snapshots[f"partition={partition}"] = dict(bench.models.take_snapshots())["partition=0"]
     members = Members()
     assert members.take(snapshots)
     return members

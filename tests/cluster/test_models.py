@@ -5,9 +5,10 @@ import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from streamtree.base.records import Batch
+from streamtree.base.records import Batch, Merged
 from streamtree.cluster import models as models_module
 from streamtree.errors import FormatError, SettingsError
 from streamtree.fields import Fields
@@ -68,7 +69,7 @@ def test_each_key_gets_the_lines_and_snapshot_that_run_would_give_it(settings):
     bench.feed_in_batches(pairs[:-100], [3, 30, 100], restarts=0.1)
     bench.feed(pairs[-100:])
     bench.models.snapshot(bench.models.held)
-    snapshots = bench.models.take_snapshots()
+    snapshots = dict(bench.models.take_snapshots())
     for key in map(str, range(5)):
         messages = [
             (0, offset, own, json.dumps(record).encode() if isinstance(record, dict) else record)
@@ -77,7 +78,8 @@ def test_each_key_gets_the_lines_and_snapshot_that_run_would_give_it(settings):
         ]
         step = Step.from_settings(bench.settings)
         records = decode_messages([message[3] for message in messages], bench.settings.read)
-        output = step.process(Batch(records, message_origin("in", messages)))
+        batch = Batch(records, message_origin("in", messages), np.zeros(len(records), np.int64))
+        output = step.process(Merged(batch, None, np.zeros(len(records), bool)))
         for ours, lines in (
             (bench.predictions, output.predictions),
             (bench.rejects, output.rejects),
@@ -170,7 +172,7 @@ def test_models_leave_memory_and_come_back(monkeypatch):
     bench.models.evict()
     assert not bench.models.held and bench.models.size == 0
     expected = check_against_oracle(bench.predictions, pairs)
-    snapshots = bench.models.take_snapshots()
+    snapshots = dict(bench.models.take_snapshots())
     for key, model in expected.items():
         found = json.loads(snapshots[key.decode()])
         assert support.tree_of(found) == support.tree_of(model.snapshot().to_dict())
@@ -196,7 +198,7 @@ def test_entries_whose_deletion_a_disk_missed_are_passed_over(monkeypatch):
 def test_snapshots_come_by_each_models_own_count():
     bench = Bench(snapshots="kafka://broker/snapshots", snapshot_every=Every(records=100))
     bench.feed(keyed_stream(120, [b"busy"]) + keyed_stream(90, [b"quiet"]))
-    assert list(bench.models.take_snapshots()) == ["busy"]
+    assert list(dict(bench.models.take_snapshots())) == ["busy"]
 
 
 def test_state_is_refused_under_other_settings_or_from_a_newer_release():
@@ -205,9 +207,9 @@ def test_state_is_refused_under_other_settings_or_from_a_newer_release():
     second.store = first.store
     with pytest.raises(SettingsError, match='--per was "key" and is now "partition"'):
         second.feed(keyed_stream(10, [b""]))
-    first.store.update({k: b"\2" + v[1:] for k, v in first.store.items() if k[1] == b"0"})
+    first.store.update({k: b"\x63" + v[1:] for k, v in first.store.items() if k[1] == b"0"})
     first.restart()
-    with pytest.raises(FormatError, match="version 2"):
+    with pytest.raises(FormatError, match="version 99"):
         first.feed(keyed_stream(10, [b"a"]))
 
 
@@ -233,7 +235,7 @@ import quixstreams
 bench, records = Bench(predictions=None), stream(10)
 for first in range(0, 10_000, 1_000):
     bench.feed([(b"%d" % key, r) for key in range(first, first + 1_000) for r in records])
-print(bench.models.totals.learned, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(bench.models.totals.counts.learned, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
 

@@ -47,8 +47,8 @@ def test_labels_on_the_same_stream_agree_with_a_plain_join(seed):
 
 def test_a_label_that_repeats_its_record_teaches_the_features_as_predicted():
     first = [{"id": n, "x": "inf" if n % 2 else n} for n in range(40)]
-    again = [{"id": n, "x": -1, "label": n % 2} for n in range(40)]
-    rows = [{"label": "", **row} for row in first + again]
+    again = [{**row, "reason": "ab"[n % 2], "label": n % 2} for n, row in enumerate(first)]
+    rows = [{"label": "", "reason": "", **row} for row in first + again]
     assert run(write_csv("in.csv", rows), *JOB).summary["predicted"] == 40
     _, nodes = last_tree()
     assert sorted(node["counts"] for node in nodes) == [[0, 20], [20, 0], [20, 20]]
@@ -79,6 +79,9 @@ def test_waiting_is_bounded_and_counts_what_it_drops():
     assert result.summary["late_labels"] == {
         "waited": 30,
         "joined": 10,
+        "timed_out": 0,
+        "corrected": 0,
+        "repeated_ids": 0,
         "dropped_records": 20,
         "dropped_labels": 2,
         "repeated_labels": 10,

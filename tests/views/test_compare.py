@@ -67,8 +67,8 @@ def test_every_classifier_runs_on_mixed_and_missing_values(command):
 
 def test_regression_scores_equal_scikit_learns(command):
     records = [(x, x.get("a", 0) + len(y) / 2) for x, y in RECORDS[:200]]
-    model, labels = ITIRegressor(), [y for _, y in records[1:]]
-    predictions = answers(model, model.predict_one, records)
+    model, labels = ITIRegressor(), [y for _, y in records]
+    predictions = [0.0, *answers(model, model.predict_one, records)]
     entries = compared(command, "--model regressor --against all", records)
     assert not any(entry["failure"] for entry in entries.values())
     assert [entries["regressor"][score] for score in ("mae", "rmse", "r2")] == pytest.approx(

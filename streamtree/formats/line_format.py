@@ -22,7 +22,7 @@ from streamtree.formats.decoded import (
 # Bytes of an overlong record that are kept to show what it was.
 _KEPT_BYTES = 1_000
 # No text has these, in any encoding of single bytes.
-_CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x19]")
+CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x19]")
 
 
 class Framed(NamedTuple):
@@ -125,7 +125,7 @@ def lenient(line: bytes) -> str:
 
 
 def not_utf8(error: UnicodeDecodeError) -> str:
-    if _CONTROL_BYTE.search(error.object):
+    if CONTROL_BYTE.search(error.object):
         return "the record is binary data, not text"
     byte = error.object[error.start]
     return f"byte 0x{byte:02x} is not UTF-8; name the input's encoding with --encoding"

@@ -1,14 +1,10 @@
 """The little that streamtree needs from a Kafka client. Two libraries can provide it."""
 
-import logging
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from streamtree.base.records import Headers
-from streamtree.base.stop import Stop
-from streamtree.errors import SettingsError, StreamtreeError
-from streamtree.kafka.options import client_options
+from streamtree.errors import StreamtreeError
 
 # Seconds after which a question to the cluster counts as unanswered.
 REQUEST_SECONDS = 6
@@ -16,18 +12,42 @@ REQUEST_SECONDS = 6
 TRANSACTION_SECONDS = 60
 # Clients would refuse messages past 1 MB; each topic's own limit is what we keep to.
 MAX_MESSAGE_BYTES = 64 * 2**20
-LONGEST_PAUSE_SECONDS = 5
+# The protocol's errors that trying again cannot mend.
+FINAL_ERRORS = {
+    10: "MESSAGE_TOO_LARGE",
+    17: "INVALID_TOPIC_EXCEPTION",
+    18: "RECORD_LIST_TOO_LARGE",
+    21: "INVALID_REQUIRED_ACKS",
+    24: "INVALID_GROUP_ID",
+    26: "INVALID_SESSION_TIMEOUT",
+    29: "TOPIC_AUTHORIZATION_FAILED",
+    30: "GROUP_AUTHORIZATION_FAILED",
+    31: "CLUSTER_AUTHORIZATION_FAILED",
+    32: "INVALID_TIMESTAMP",
+    33: "UNSUPPORTED_SASL_MECHANISM",
+    35: "UNSUPPORTED_VERSION",
+    37: "INVALID_PARTITIONS",
+    38: "INVALID_REPLICATION_FACTOR",
+    39: "INVALID_REPLICA_ASSIGNMENT",
+    40: "INVALID_CONFIG",
+    42: "INVALID_REQUEST",
+    43: "UNSUPPORTED_FOR_MESSAGE_FORMAT",
+    44: "POLICY_VIOLATION",
+    50: "INVALID_TRANSACTION_TIMEOUT",
+    53: "TRANSACTIONAL_ID_AUTHORIZATION_FAILED",
+    58: "SASL_AUTHENTICATION_FAILED",
+    76: "UNSUPPORTED_COMPRESSION_TYPE",
+    87: "INVALID_RECORD",
+}
 
 # Plain tuples, since there is one for every record: partition, offset, key, value, timestamp in
 # milliseconds or -1, headers, and the epoch of the leader that took the message, if that is known.
 Message = tuple[int, int, bytes | None, bytes | None, int, Headers, int | None]
 Offsets = dict[int, int]  # by partition: the next offset to read
 
-log = logging.getLogger(__name__)
 
-
-class Unavailable(StreamtreeError):
-    """The cluster did not do what was asked, and may do it later."""
+class Refused(StreamtreeError):
+    """The cluster will not do what was asked, however often it is asked."""
 
 
 class OffsetGone(StreamtreeError):
@@ -36,7 +56,11 @@ class OffsetGone(StreamtreeError):
 
 class Topic(NamedTuple):
     id: str  # changes when a topic is deleted and made again
-    partitions: int
+    leaders: tuple[int, ...]  # each partition's broker, or -1
+
+    @property
+    def partitions(self) -> int:
+        return len(self.leaders)
 
 
 class Outgoing(NamedTuple):
@@ -83,11 +107,13 @@ class Producer(Protocol):
 
 
 class Client(Protocol):
-    """Each method raises `Unavailable` if trying again may help, else `StreamtreeError`."""
+    """Each method raises `Unavailable` if trying again may help, else `Refused`."""
 
     servers: str
 
     def cluster_id(self) -> str: ...
+
+    def topic_names(self) -> list[str]: ...
 
     def describe(self, topic: str) -> Topic | None: ...
 
@@ -112,48 +138,7 @@ class Client(Protocol):
     def close(self) -> None: ...
 
 
-def connect(
-    servers: str,
-    *,
-    library: str = "kafka-python",
-    options: Mapping[str, Any] | None = None,
-    name: str = "streamtree",
-) -> Client:
-    """Reach a cluster, or say within seconds why not. `name` is the group and transactional id."""
-    settings = client_options(options or {})
-    if library == "kafka-python":
-        from streamtree.kafka.python_client import PythonClient
-
-        return PythonClient(servers, settings, name)
-    try:
-        from streamtree.kafka.confluent_client import ConfluentClient
-    except ModuleNotFoundError:
-        raise SettingsError(f"{library} is not installed; add the extra 'confluent'") from None
-    return ConfluentClient(servers, settings, name)
-
-
 def unreachable(servers: str, cause: object) -> StreamtreeError:
     return StreamtreeError(
         f"cannot reach Kafka at {servers} ({cause}); check the address, security.protocol and login"
     )
-
-
-def patiently[T](attempt: Callable[[], T], stop: Stop, *, quiet_seconds: float = 0) -> T:
-    """Repeat an attempt until the cluster is there for it, however long that takes."""
-    pause, quiet_until = 0.1, time.monotonic() + quiet_seconds
-    while True:
-        try:
-            return attempt()
-        except Unavailable as error:
-            if time.monotonic() >= quiet_until:
-                log.warning("waiting for Kafka: %s", error)
-        resume = time.monotonic() + pause
-        while time.monotonic() < resume:
-            give_up_if(stop)
-            time.sleep(0.05)
-        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-
-
-def give_up_if(stop: Stop) -> None:
-    if stop.requested:
-        raise StreamtreeError("stopped while waiting for Kafka; a restart loses nothing")

@@ -10,8 +10,9 @@ import confluent_kafka as confluent
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
-from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.errors import SettingsError, StreamtreeError, Unavailable
 from streamtree.kafka.client import (
+    FINAL_ERRORS,
     MAX_MESSAGE_BYTES,
     REQUEST_SECONDS,
     TRANSACTION_SECONDS,
@@ -19,40 +20,31 @@ from streamtree.kafka.client import (
     OffsetGone,
     Offsets,
     Outgoing,
+    Refused,
     Topic,
-    Unavailable,
     unreachable,
 )
 
 _FINAL = {
+    *FINAL_ERRORS,
     KafkaError._AUTHENTICATION,
     KafkaError._BAD_COMPRESSION,
     KafkaError._UNSUPPORTED_FEATURE,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.INVALID_RECORD,
-    KafkaError.INVALID_REPLICATION_FACTOR,
-    KafkaError.INVALID_TRANSACTION_TIMEOUT,
-    KafkaError.MSG_SIZE_TOO_LARGE,
-    KafkaError.POLICY_VIOLATION,
-    KafkaError.RECORD_LIST_TOO_LARGE,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.TOPIC_EXCEPTION,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-    KafkaError.UNSUPPORTED_VERSION,
 }
+# The Java client's rule, so that a key lands where other producers put it. Keyless messages spread.
+PARTITIONER = "murmur2_random"
 # Its errors reach us as exceptions. Left alone, it would print each of its retries.
 _library_log = logging.getLogger("confluent_kafka")
 _library_log.addHandler(logging.NullHandler())
 
 
 def translate(error: Any) -> StreamtreeError:
-    if error.code() == KafkaError._AUTO_OFFSET_RESET:
+    if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
         return OffsetGone(error.str())
     if error.code() == KafkaError._INVALID_ARG:
         return SettingsError(f"a Kafka setting is wrong: {error.str()}")
     if error.code() in _FINAL:
-        return StreamtreeError(f"Kafka refused: {error.name()}: {error.str()}")
+        return Refused(f"Kafka refused: {error.name()}: {error.str()}")
     return Unavailable(error.str())
 
 
@@ -112,6 +104,10 @@ class ConfluentClient:
         futures = question(subject, request_timeout=REQUEST_SECONDS, **options)
         return {key: future.result() for key, future in futures.items()}
 
+    def topic_names(self) -> list[str]:
+        with _translated():
+            return list(self._admin.list_topics(timeout=REQUEST_SECONDS).topics)
+
     def describe(self, topic: str) -> Topic | None:
         with _translated(ignoring=KafkaError.UNKNOWN_TOPIC_OR_PART):
             asked = confluent.TopicCollection([topic])
@@ -120,7 +116,9 @@ class ConfluentClient:
                 found.topic_id.get_most_significant_bits(),
                 found.topic_id.get_least_significant_bits(),
             )
-            return Topic("".join(f"{half % 2**64:016x}" for half in halves), len(found.partitions))
+            leaders = {part.id: part.leader.id if part.leader else -1 for part in found.partitions}
+            topic_id = "".join(f"{half % 2**64:016x}" for half in halves)
+            return Topic(topic_id, tuple(leaders[number] for number in sorted(leaders)))
         return None
 
     def create_topic(self, topic: str, partitions: int, configs: dict[str, str]) -> None:
@@ -186,8 +184,7 @@ class ConfluentClient:
             "compression.type": "lz4",
             "linger.ms": 20,
             "retry.backoff.ms": 10,
-            # The Java client's rule, so that a key lands where other producers put it.
-            "partitioner": "murmur2_random",
+            "partitioner": PARTITIONER,
             "delivery.report.only.error": True,
         }
         # The group is never joined. A consumer is just the only source of its metadata.

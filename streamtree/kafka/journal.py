@@ -17,8 +17,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from streamtree.base import jsonio
-from streamtree.base.stop import Stop
-from streamtree.errors import FormatError, StreamtreeError
+from streamtree.base.stop import Stop, give_up_if, patiently
+from streamtree.errors import FormatError, StreamtreeError, Unavailable
 from streamtree.kafka.client import (
     TRANSACTION_SECONDS,
     Client,
@@ -26,9 +26,6 @@ from streamtree.kafka.client import (
     Offsets,
     Outgoing,
     Producer,
-    Unavailable,
-    give_up_if,
-    patiently,
 )
 from streamtree.kafka.reader import POLL_MESSAGES, TopicReader
 from streamtree.kafka.topics import ensure_topic

@@ -8,6 +8,7 @@ from typing import Any
 from streamtree.errors import SettingsError
 
 ENVIRONMENT_PREFIX = "STREAMTREE_KAFKA_"
+OAUTH = "sasl.oauthbearer."
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET = re.compile(r"password|secret|passphrase|jaas|key\.pem")
 
@@ -23,6 +24,7 @@ KAFKA_PYTHON_NAMES = {
 }
 _ALIASES = {alias: name for name, alias in KAFKA_PYTHON_NAMES.items()}
 _ALIASES["sasl.mechanisms"] = "sasl.mechanism"
+_ALIASES["compression.codec"] = "compression.type"
 
 # Exactly-once delivery rests on these, or they come from the address and --name.
 _FIXED = {
@@ -57,6 +59,8 @@ def client_options(given: Mapping[str, Any]) -> dict[str, str]:
         options[name] = _VARIABLE.sub(_look_up, value)
     for name in sorted(options.keys() & _FIXED):
         raise SettingsError(f"the Kafka setting {name} is streamtree's own and cannot be changed")
+    if OAUTH + "token.endpoint.url" in options:
+        options.setdefault(OAUTH + "method", "oidc")
     return options
 
 

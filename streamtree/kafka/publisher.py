@@ -4,8 +4,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from streamtree.base.locations import is_kafka, parse_address
-from streamtree.base.stop import Stop
-from streamtree.kafka.client import REQUEST_SECONDS, Client, Offsets, patiently
+from streamtree.base.stop import Stop, patiently
+from streamtree.kafka.client import REQUEST_SECONDS, Client, Offsets
 from streamtree.kafka.journal import Entry, Journal
 from streamtree.kafka.reader import TopicReader, lost
 from streamtree.kafka.snapshots import SnapshotTopic

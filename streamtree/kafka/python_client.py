@@ -4,17 +4,20 @@ import contextlib
 import itertools
 import logging
 import operator
-import ssl
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+import cramjam
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, codec, errors
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
+from kafka.net.compat import KafkaNetClient
+from kafka.record import default_records
 from kafka.structs import OffsetAndMetadata
 
 from streamtree.base.records import Headers
-from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.errors import SettingsError, Unavailable
 from streamtree.kafka.client import (
+    FINAL_ERRORS,
     MAX_MESSAGE_BYTES,
     REQUEST_SECONDS,
     TRANSACTION_SECONDS,
@@ -22,28 +25,12 @@ from streamtree.kafka.client import (
     OffsetGone,
     Offsets,
     Outgoing,
+    Refused,
     Topic,
-    Unavailable,
     unreachable,
 )
-from streamtree.kafka.options import KAFKA_PYTHON_NAMES
+from streamtree.kafka.python_options import native_options
 
-_FINAL = (
-    errors.AuthorizationError,
-    errors.SaslAuthenticationFailedError,
-    errors.UnsupportedSaslMechanismError,
-    errors.IncompatibleBrokerVersion,
-    errors.InvalidRecordError,
-    errors.InvalidReplicationFactorError,
-    errors.InvalidTopicError,
-    errors.InvalidTransactionTimeoutError,
-    errors.MessageSizeTooLargeError,
-    errors.PolicyViolationError,
-    errors.RecordListTooLargeError,
-    errors.UnsupportedCodecError,
-    errors.UnsupportedVersionError,
-)
-_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _as_message = operator.attrgetter(
     "partition", "offset", "key", "value", "timestamp", "headers", "leader_epoch"
 )
@@ -56,64 +43,42 @@ logging.getLogger("kafka").addHandler(logging.NullHandler())
 def _translated() -> Iterator[None]:
     try:
         yield
-    except errors.OffsetOutOfRangeError as error:
+    except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
         raise OffsetGone(str(error)) from error
     except errors.KafkaConfigurationError as error:
         raise SettingsError(f"a Kafka setting is wrong: {error}") from error
     except errors.KafkaError as error:
         # A failed transaction wraps the error that failed it.
         causes = (error, error.__cause__, *error.args)
-        if any(isinstance(cause, _FINAL) for cause in causes):
-            raise StreamtreeError(f"Kafka refused: {error}") from error
+        if any(map(_is_final, causes)):
+            raise Refused(f"Kafka refused: {error}") from error
         raise Unavailable(str(error)) from error
 
 
-def _native(options: dict[str, str]) -> dict[str, Any]:
-    """Rename and type the user's settings as kafka-python wants them."""
-    known = (
-        KafkaAdminClient.DEFAULT_CONFIG
-        | KafkaConsumer.DEFAULT_CONFIG
-        | KafkaProducer.DEFAULT_CONFIG
-    )
-    native: dict[str, Any] = {}
-    for name, text in options.items():
-        if name == "ssl.endpoint.identification.algorithm":
-            native["ssl_check_hostname"] = text not in ("none", "")
-            continue
-        key = KAFKA_PYTHON_NAMES.get(name, name).replace(".", "_")
-        if key not in known:
-            raise SettingsError(f"kafka-python has no setting {name}")
-        if isinstance(known[key], bool):
-            native[key] = text.lower() != "false"
-        elif isinstance(known[key], int | float) or key.endswith("_bytes"):
-            if not text.isdecimal():
-                raise SettingsError(f"the Kafka setting {name} takes a number")
-            native[key] = int(text)
-        else:
-            native[key] = text.upper() if key in ("security_protocol", "sasl_mechanism") else text
-    protocol = native.get("security_protocol", "PLAINTEXT")
-    if protocol not in _PROTOCOLS:
-        raise SettingsError(f"security.protocol is one of {', '.join(_PROTOCOLS)}")
-    if protocol.endswith("SSL"):
-        native["ssl_context"] = _tls_context(native)
-    return native
+def _is_final(error: object) -> bool:
+    if isinstance(error, errors.BrokerResponseError):
+        return error.errno in FINAL_ERRORS
+    return isinstance(error, errors.IncompatibleBrokerVersion | errors.UnsupportedCodecError)
 
 
-def _tls_context(native: dict[str, Any]) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=native.get("ssl_cafile"))
-        context.check_hostname = native.get("ssl_check_hostname", True)
-        if "ssl_certfile" in native:
-            password = native.get("ssl_password", "")
-            context.load_cert_chain(native["ssl_certfile"], native.get("ssl_keyfile"), password)
-        if "ssl_crlfile" in native:
-            context.load_verify_locations(native.pop("ssl_crlfile"))
-            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
-        if "ssl_ciphers" in native:
-            context.set_ciphers(native["ssl_ciphers"])
-    except OSError as error:
-        raise SettingsError(f"cannot load a file named by an ssl.* setting: {error}") from None
-    return context
+def _net_client(**config: Any) -> KafkaNetClient:
+    """kafka-python 3.0 takes `allow_auto_create_topics`, and never passes it on."""
+    client = KafkaNetClient(**config)
+    client.cluster.config["allow_auto_create_topics"] = False
+    return client
+
+
+def _lz4_encode(payload: bytes) -> bytes:
+    compressor = cramjam.lz4.Compressor(level=0, content_checksum=False, block_linked=False)
+    compressor.compress(payload)
+    return bytes(compressor.finish())
+
+
+# The lz4 package that kafka-python looks for has no wheel for Python 3.15. cramjam has the codec.
+if not codec.has_lz4():
+    codec.lz4 = cramjam.lz4
+    default_records.lz4_encode = _lz4_encode
+    default_records.lz4_decode = lambda payload: bytes(cramjam.lz4.decompress(payload))
 
 
 class _BootstrapCauses(logging.Handler):
@@ -124,7 +89,7 @@ class _BootstrapCauses(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for cause in record.args or ():
             # A refused login often shows as a dropped connection, and only sometimes as itself.
-            if isinstance(cause, Exception) and (not self.clearest or isinstance(cause, _FINAL)):
+            if isinstance(cause, Exception) and (not self.clearest or _is_final(cause)):
                 self.clearest = cause
 
 
@@ -132,7 +97,7 @@ class PythonClient:
     def __init__(self, servers: str, options: dict[str, str], name: str) -> None:
         self.servers = servers
         self._name = name
-        self._options = _native(options)
+        self._options = native_options(options)
         causes, library_log = _BootstrapCauses(), logging.getLogger("kafka.net.manager")
         library_log.addHandler(causes)
         try:
@@ -146,7 +111,7 @@ class PythonClient:
         config = {
             "bootstrap_servers": self.servers.split(","),
             "client_id": self._name,
-            "allow_auto_create_topics": False,
+            "kafka_client": _net_client,
             "bootstrap_timeout_ms": REQUEST_SECONDS * 1000,
             "reconnect_backoff_max_ms": 2000,
             "metrics_enabled": False,
@@ -160,6 +125,10 @@ class PythonClient:
         with _translated():
             return self._admin.describe_cluster().get("cluster_id") or ""
 
+    def topic_names(self) -> list[str]:
+        with _translated():
+            return self._admin.list_topics()
+
     def describe(self, topic: str) -> Topic | None:
         with _translated():
             (found,) = self._admin.describe_topics([topic])
@@ -167,7 +136,9 @@ class PythonClient:
                 return None
             if found["error_code"]:
                 raise errors.for_code(found["error_code"])(topic)
-        return Topic(str(found.get("topic_id") or 0).replace("-", ""), len(found["partitions"]))
+        leaders = {part["partition_index"]: part["leader_id"] for part in found["partitions"]}
+        topic_id = str(found.get("topic_id") or 0).replace("-", "")
+        return Topic(topic_id, tuple(leaders[number] for number in sorted(leaders)))
 
     def create_topic(self, topic: str, partitions: int, configs: dict[str, str]) -> None:
         with _translated(), contextlib.suppress(errors.TopicAlreadyExistsError):
@@ -179,7 +150,7 @@ class PythonClient:
             found = self._admin.describe_configs([resource], config_filter="all")
         setting = found["topic"][topic].get("max.message.bytes")
         if setting is None:
-            raise StreamtreeError(f"Kafka does not show the settings of {topic}")
+            raise Refused(f"Kafka does not show the settings of {topic}")
         return int(setting["value"])
 
     def log_offsets(self, topic: str, partitions: Iterable[int], *, end: bool) -> Offsets:

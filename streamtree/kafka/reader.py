@@ -4,14 +4,14 @@ import bisect
 import itertools
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from streamtree.base.stop import Stop
-from streamtree.errors import StreamtreeError
+from streamtree.base.stop import Stop, give_up_if, patiently
+from streamtree.errors import StreamtreeError, Unavailable
 from streamtree.kafka.client import (
     Client,
     Consumer,
@@ -19,12 +19,10 @@ from streamtree.kafka.client import (
     OffsetGone,
     Offsets,
     Topic,
-    Unavailable,
-    give_up_if,
-    patiently,
 )
+from streamtree.kafka.epochs import Epochs, EpochTrail, find_rewrites
 
-# Seconds between looks for new partitions. The look also notices an outage.
+# Seconds between looks for new partitions and leaders. The look also notices an outage.
 REFRESH_SECONDS = 3
 # Messages asked of the client at once. Its own buffers bound their bytes.
 POLL_MESSAGES = 5_000
@@ -76,8 +74,10 @@ class TopicReader:
         self._held_memory: Counter[int] = Counter()
         self._crowded: set[int] = set()  # partitions that hold too much to be fetched from
         self._fetched = self.log_offsets(end=False)  # everything below is held or handed out
+        self._trails: dict[int, EpochTrail] = defaultdict(EpochTrail)
+        self._ends: Offsets = {}  # as last asked
         self._refresh_at = time.monotonic() + REFRESH_SECONDS
-        self._unreachable = False
+        self.unreachable = False
 
     def log_offsets(self, *, end: bool) -> Offsets:
         partitions = range(self._found.partitions)
@@ -103,15 +103,51 @@ class TopicReader:
 
     def position(self, offsets: Offsets | None = None) -> dict[str, Any]:
         """Return the present offsets, or those given, as JSON data for `seek`."""
-        places = {str(p): offset for p, offset in sorted((offsets or self.offsets()).items())}
-        return {"topic": self.topic, "topic_id": self._found.id, "offsets": places}
+        offsets = dict(sorted((offsets or self.offsets()).items()))
+        return {
+            "topic": self.topic,
+            "topic_id": self._found.id,
+            "offsets": {str(p): offset for p, offset in offsets.items()},
+            "epochs": {str(p): epoch for p, epoch in self._epochs(offsets).items()},
+        }
+
+    def _epochs(self, offsets: Offsets) -> Epochs:
+        fetched = {p: at for p, at in offsets.items() if at <= self._fetched.get(p, -1)}
+        epochs = {p: self._trails[p].at(at) for p, at in fetched.items()}
+        return {p: epoch for p, epoch in epochs.items() if epoch is not None}
 
     def seek(self, position: dict[str, Any]) -> None:
-        self.close()
-        self._held, self._held_memory = {}, Counter()
         if self.is_same_topic(position):
             # A partition that the position lacks was added since, and is owed from its start.
-            self._fetched = dict.fromkeys(range(self._found.partitions), 0) | offsets_of(position)
+            offsets = dict.fromkeys(range(self._found.partitions), 0) | offsets_of(position)
+            epochs = _epochs_of(position)
+        else:
+            offsets, epochs = self.offsets(), {}
+        for partition, offset in offsets.items():
+            self._move(partition, offset, epochs.get(partition))
+
+    def _move(self, partition: int, offset: int, epoch: int | None) -> None:
+        self.close()
+        self._held[partition], self._held_memory[partition] = [], 0
+        self._fetched[partition] = offset
+        self._trails[partition] = EpochTrail(offset, epoch)
+
+    def ends_of(self, position: dict[str, Any]) -> Offsets:
+        """Return how far the log still holds what an earlier reader had read by this position."""
+        if not self.is_same_topic(position):
+            return {}
+        offsets = offsets_of(position)
+        return offsets | self._cuts(offsets, _epochs_of(position), self.log_offsets(end=True))
+
+    def _cuts(self, offsets: Offsets, epochs: Epochs, ends: Offsets) -> Offsets:
+        """Return where each partition was cut, if that is below its offset."""
+        cuts = {p: ends[p] for p, at in offsets.items() if at > ends.get(p, at)}
+        cuts |= find_rewrites(self._client, self.topic, offsets, epochs, self._stop)
+        for partition, cut in sorted(cuts.items()):
+            gone = f"offsets {cut} to {offsets[partition] - 1}, which the job had read"
+            what = f"partition {partition} of {self.topic} was truncated, and has lost {gone}"
+            lost(what, self._skip_lost)
+        return cuts
 
     def is_same_topic(self, position: dict[str, Any]) -> bool:
         if position["topic_id"] != self._found.id:
@@ -119,10 +155,13 @@ class TopicReader:
         return position["topic_id"] == self._found.id
 
     def lag(self) -> int | None:
-        """Return how many offsets are still to come, or None if nothing has been heard yet."""
-        ends = {p: self._consumer.end(p) if self._consumer else None for p in self._fetched}
-        behind = [end - at for p, at in self.offsets().items() if (end := ends[p]) is not None]
-        return sum(max(count, 0) for count in behind) if behind else None
+        """Return how many offsets are still to come, or None if Kafka has not said."""
+        heard = {p: self._consumer.end(p) if self._consumer else None for p in self._fetched}
+        ends = self._ends | {
+            p: max(end, self._ends.get(p, 0)) for p, end in heard.items() if end is not None
+        }
+        behind = [max(ends[p] - at, 0) for p, at in self.offsets().items() if p in ends]
+        return sum(behind) if behind and not self.unreachable else None
 
     def take(self, limit: int, wait: float, ends: Offsets | None = None) -> list[Message]:
         """Return up to `limit` messages, all below `ends`, waiting only for the first."""
@@ -183,10 +222,6 @@ class TopicReader:
             give_up_if(self._stop)
             yield from self.take(SCAN_MESSAGES, 0.1, ends)
         self._pause(set())
-
-    def take_to(self, position: dict[str, Any]) -> list[Message]:
-        """Return the messages that an earlier reader had handed out by this position."""
-        return self.take_until(offsets_of(position)) if self.is_same_topic(position) else []
 
     def take_until(self, ends: Offsets) -> list[Message]:
         """Return everything that is left below `ends`, however long it takes to come."""
@@ -250,34 +285,51 @@ class TopicReader:
             self._note_outage(error)
             time.sleep(wait)
             return []
-        for partition, group in itertools.groupby(messages, _partition):
-            run = list(group)
+        runs = [list(group) for _, group in itertools.groupby(messages, _partition)]
+        if self._is_rewritten([run[0] for run in runs]):
+            self.check_offsets()
+            return []
+        for run in runs:
+            partition = run[0][0]
+            self._trails[partition].follow(run)
             self._held.setdefault(partition, []).extend(run)
             self._held_memory[partition] += _memory(run)
             positions[partition] = max(positions[partition], run[-1][1] + 1)
         self._fetched = positions
         return messages
 
+    def _is_rewritten(self, firsts: list[Message]) -> bool:
+        """Only a new leader can have rewritten a log, so look only when one's messages begin."""
+        suspects = {m[0]: self._fetched[m[0]] for m in firsts if self._trails[m[0]].changes_with(m)}
+        epochs = self._epochs(suspects)
+        return bool(find_rewrites(self._client, self.topic, suspects, epochs, self._stop))
+
     def check_offsets(self) -> None:
         """Make sure that each partition's log still holds the place where reading goes on."""
         starts, ends = self.log_offsets(end=False), self.log_offsets(end=True)
-        for partition, at in sorted(self._fetched.items()):
-            where = f"partition {partition} of {self.topic}"
+        offsets = self.offsets()
+        epochs = self._epochs(offsets)
+        for partition, at in sorted(offsets.items()):
             if at < starts[partition]:
-                gone = f"offsets {at} to {starts[partition] - 1} of {where}"
-                lost(f"retention has deleted {gone}, which the job needs", self._skip_lost)
-            elif at > ends[partition]:
-                lost(f"{where} now ends before the job's offset {at}", self._skip_lost)
-            else:
-                continue
-            self.close()
-            self._fetched[partition] = min(max(at, starts[partition]), ends[partition])
+                gone = f"offsets {at} to {starts[partition] - 1} of partition {partition}"
+                what = f"retention has deleted {gone} of {self.topic}, which the job needs"
+                lost(what, self._skip_lost)
+        cuts = self._cuts(offsets, epochs, ends)
+        # What is held may be gone from the log too, so it is fetched anew.
+        for partition, at in (offsets | cuts).items():
+            epoch = epochs.get(partition) if at >= starts[partition] else None
+            self._move(partition, max(at, starts[partition]), epoch)
+        self._ends = ends
 
     def _refresh(self) -> None:
         if time.monotonic() < self._refresh_at:
             return
         try:
             self._adopt(self._client.describe(self.topic))
+            self._ends = self._client.log_offsets(self.topic, self._fetched, end=True)
+            if self.unreachable:
+                log.info("Kafka answers again")
+                self.unreachable = False
         except Unavailable as error:
             self._note_outage(error)
         self._refresh_at = time.monotonic() + REFRESH_SECONDS
@@ -288,19 +340,18 @@ class TopicReader:
             raise Unavailable(f"the topic {self.topic} is missing")
         if found.id != self._found.id:
             raise StreamtreeError(f"the topic {self.topic} was deleted and made again")
-        if self._unreachable:
-            log.info("Kafka answers again")
-            self._unreachable = False
         if found.partitions > self._found.partitions:
             log.info("%s now has %d partitions", self.topic, found.partitions)
-            self._found = found
             self._fetched = dict.fromkeys(range(found.partitions), 0) | self._fetched
+        # A consumer may wait long for a leader that has gone. A new one asks who leads now.
+        if found.partitions >= self._found.partitions and found != self._found:
+            self._found = found
             self.close()
 
     def _note_outage(self, error: Unavailable) -> None:
-        if not self._unreachable:
+        if not self.unreachable:
             log.warning("waiting for Kafka: %s", error)
-        self._unreachable = True
+        self.unreachable = True
 
     def close(self) -> None:
         """Drop the consumer. The next fetch makes one, at the same offsets."""
@@ -311,3 +362,7 @@ class TopicReader:
 
 def offsets_of(position: dict[str, Any]) -> Offsets:
     return {int(partition): offset for partition, offset in position["offsets"].items()}
+
+
+def _epochs_of(position: dict[str, Any]) -> Epochs:
+    return {int(partition): epoch for partition, epoch in position.get("epochs", {}).items()}

@@ -10,7 +10,7 @@ from streamtree.base.records import Batch
 from streamtree.formats import ReadOptions
 from streamtree.formats.messages import MessageDecoder
 from streamtree.kafka.client import Message, Offsets
-from streamtree.kafka.reader import BATCH_BYTES, TopicReader, message_bytes, offsets_of
+from streamtree.kafka.reader import BATCH_BYTES, TopicReader, message_bytes
 
 # Seconds that a read waits for a first message. It is short because a job with labels has two
 # topics to watch.
@@ -58,10 +58,9 @@ class KafkaSource:
         messages: list[Message] = []
         size = 0
         for index, position in enumerate(positions, 1):
-            if self.reader.is_same_topic(position):
-                run = self.reader.take_until(offsets_of(position))
-                messages += run
-                size += message_bytes(run)
+            run = self.reader.take_until(self.reader.ends_of(position))
+            messages += run
+            size += message_bytes(run)
             while messages and (size > BATCH_BYTES or index == len(positions)):
                 batch = self._decode(messages)
                 del messages[: len(batch.records)]

@@ -10,14 +10,18 @@ from streamtree.base import jsonio
 from streamtree.base.limits import MAX_RECORD_BYTES
 from streamtree.base.output import Lines
 from streamtree.base.records import Headers
-from streamtree.base.stop import Stop
-from streamtree.errors import StreamtreeError
-from streamtree.kafka.client import REQUEST_SECONDS, Client, Outgoing, Topic, Unavailable, patiently
+from streamtree.base.stop import Stop, patiently
+from streamtree.errors import Unavailable
+from streamtree.kafka.client import REQUEST_SECONDS, Client, Outgoing, Refused, Topic
 
 # Kafka's own default, assumed where the job may not read a topic's settings.
 DEFAULT_LIMIT = 2**20
 # A reject holds a whole record as JSON text or base64.
 REJECT_CONFIGS = {"max.message.bytes": str(2 * MAX_RECORD_BYTES)}
+# The most that some managed services allow.
+MANAGED_LIMIT = 8 * 2**20
+# Settings that decide what a topic keeps. Any other only makes it work better.
+NEEDED_CONFIGS = ("cleanup.policy", "retention.")
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +39,7 @@ def ensure_topic(
     def attempt() -> Topic:
         if found := client.describe(topic):
             return found
-        client.create_topic(topic, partitions, configs or {})
+        _create(client, topic, partitions, configs or {})
         log.info("created the topic %s", topic)
         deadline = time.monotonic() + REQUEST_SECONDS
         while time.monotonic() < deadline:
@@ -51,15 +55,32 @@ def ensure_topic(
     return patiently(attempt, stop)
 
 
+def _create(client: Client, topic: str, partitions: int, configs: dict[str, str]) -> None:
+    """Ask for less each time that the cluster refuses, down to what the job cannot do without."""
+    needed = {name: value for name, value in configs.items() if name.startswith(NEEDED_CONFIGS)}
+    offers = [configs]
+    if "max.message.bytes" in configs:
+        offers.append(needed | {"max.message.bytes": str(MANAGED_LIMIT)})
+    if needed != configs:
+        offers.append(needed)
+    for offer in offers:
+        try:
+            return client.create_topic(topic, partitions, offer)
+        except Refused as error:
+            if offer is offers[-1]:
+                wanted = ", ".join(f"{name}={value}" for name, value in needed.items())
+                advice = f"create it yourself{wanted and ', with '}{wanted}"
+                raise Refused(f"cannot create the topic {topic} ({error}); {advice}") from error
+            log.info("asking for %s with fewer settings, since %s", topic, error)
+
+
 def usable_bytes(client: Client, topic: str, stop: Stop) -> int:
     """Return the most that a key and value may hold, with room for framing and compression."""
 
     def limit() -> int:
         try:
             return client.message_limit(topic)
-        except Unavailable:
-            raise
-        except StreamtreeError:
+        except Refused:
             return DEFAULT_LIMIT
 
     return min(patiently(limit, stop), 2 * MAX_RECORD_BYTES) * 63 // 64 - 256

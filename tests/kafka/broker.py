@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -123,6 +124,10 @@ class Broker:
         with contextlib.closing(kafka.KafkaAdminClient(bootstrap_servers=self.servers)) as admin:
             admin.delete_records({kafka.TopicPartition(topic, partition): offset})
 
+    def delete_group(self, group):
+        """Do what the expiry of an empty group's offsets does."""
+        self.admin.delete_consumer_groups([group])[group].result()
+
     def committed(self, group, topic):
         """Ask as a consumer: the admin client can crash on a new or restarted broker."""
         config = {"bootstrap.servers": self.servers, "isolation.level": "read_uncommitted", **QUIET}
@@ -135,16 +140,16 @@ class Broker:
 class LocalBroker(Broker):
     """Keeps its data between `stop` and `start`."""
 
-    def __init__(self, folder, *properties, port=None):
+    def __init__(self, folder, *properties, port=None, **environment):
         super().__init__(port or free_port())
-        self._folder = folder
+        self._environment = {"KAFKA_LOCAL_DIR": folder, **environment}
         self._properties = properties
         self._process = None
 
     def start(self):
         self._process = subprocess.Popen(
             [SCRIPT, str(self.port), *self._properties],
-            env={"JDK_JAVA_OPTIONS": THRIFTY_JAVA, **os.environ, "KAFKA_LOCAL_DIR": self._folder},
+            env={"JDK_JAVA_OPTIONS": THRIFTY_JAVA, **os.environ, **self._environment},
             stdout=subprocess.PIPE,
         )
         with self._process.stdout:
@@ -153,6 +158,13 @@ class LocalBroker(Broker):
     def stop(self):
         self._process.terminate()
         self._process.wait()
+
+    def kill(self):
+        """End it as a crash does. The script would stop it in good order."""
+        if self._process and self._process.poll() is None:
+            pid = Path(self._environment["KAFKA_LOCAL_DIR"], "kafka.pid").read_text()
+            os.kill(int(pid), signal.SIGKILL)
+            self._process.wait()
 
 
 class ContainerBroker(Broker):
@@ -203,6 +215,11 @@ class ContainerBroker(Broker):
 
     def remove(self):
         self._container.stop()
+
+
+def jars():
+    """Return the class path of the broker that scripts/kafka-local runs."""
+    return subprocess.check_output([SCRIPT, "--fetch"], text=True).strip()
 
 
 def can_run_locally():

@@ -220,8 +220,8 @@ def test_a_broker_restart_is_waited_out(broker, tmp_path):
 ASK_FOR_OFFSETS = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from streamtree.kafka.client import connect, patiently
-from streamtree.base.stop import Stop
+from streamtree.base.stop import Stop, patiently
+from streamtree.kafka.connection import connect
 
 def ask(client):
     return patiently(lambda: client.committed("in"), Stop())

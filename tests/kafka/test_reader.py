@@ -8,6 +8,7 @@ import pytest
 from streamtree.base.output import Lines
 from streamtree.base.stop import Stop
 from streamtree.kafka import reader as reader_module
+from streamtree.kafka.client import Outgoing
 from streamtree.kafka.connection import connect
 from streamtree.kafka.reader import TopicReader
 from streamtree.kafka.topics import LineTopic
@@ -70,3 +71,27 @@ def test_filling_reaches_every_partition_in_bounded_memory(broker, open_reader, 
         for partition, offsets in taken.items():
             offsets += [message[1] for message in reader.hand_out(partition, 250)]
     assert all(offsets == list(range(2000)) for offsets in taken.values())
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
+def test_what_is_published_under_each_codec_can_be_read(broker, library, codec):
+    topic, values = broker.topic(), [b"%d " % number * 5000 for number in range(20)]
+    options, name = {"compression.type": codec}, broker.name("client")
+    client = connect(broker.servers, library=library, options=options, name=name)
+    with contextlib.closing(client), contextlib.closing(client.producer(2**18)) as producer:
+        producer.fence()
+        producer.transact([Outgoing(topic, [None] * 20, values)], {})
+    assert [message.value() for message in wait_until(lambda: broker.read(topic), codec)] == values
+
+
+def test_a_deleted_topic_is_not_created_again(broker, client, open_reader):
+    topic = broker.topic()
+    broker.send(topic, [b"a"])
+    reader = open_reader(topic)
+    assert reader.take_until({0: 1})
+    broker.admin.delete_topics([topic])[topic].result()
+    wait_until(lambda: not reader.take(1, 0.2) and reader.unreachable, "the reader to notice")
+    assert reader.lag() is None
+    reader.close()  # a new consumer asks for the topic by name
+    assert not reader.take(1, 1)
+    assert topic not in client.topic_names()

@@ -13,7 +13,7 @@ from confluent_kafka.admin import ConfigResource, NewPartitions
 from streamtree.base.stop import Stop
 from streamtree.formats import decode_messages
 from streamtree.formats.line_format import LineFormat
-from streamtree.kafka.client import connect
+from streamtree.kafka.connection import connect
 from streamtree.kafka.snapshots import SnapshotReader, SnapshotTopic
 from tests.kafka.broker import free_port, wait_until
 from tests.loop import support

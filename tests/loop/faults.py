@@ -15,7 +15,7 @@ import signal
 import sys
 
 from streamtree.cli.main import main
-from streamtree.kafka.client import Unavailable
+from streamtree.errors import Unavailable
 
 
 def fail():

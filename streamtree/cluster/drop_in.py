@@ -1,19 +1,18 @@
 """The learner as a step of the user's own Quix application."""
 
 import argparse
-import contextlib
 import dataclasses
 from typing import Any
 
 from quixstreams import Application
 from quixstreams.context import copy_context, message_context, set_message_context
-from quixstreams.core.stream import VoidExecutor
-from quixstreams.core.stream.functions import TransformFunction
 from quixstreams.dataframe import StreamingDataFrame
 from quixstreams.utils.json import dumps as quix_dumps
 
 from streamtree.base import jsonio
 from streamtree.base.output import Lines
+from streamtree.cluster import quix
+from streamtree.cluster.bookmarks import Bookmarks
 from streamtree.cluster.stage import Stage
 from streamtree.errors import SettingsError
 from streamtree.kafka.confluent_client import ConfluentClient
@@ -22,7 +21,9 @@ from streamtree.loop.settings import READ_FLAGS, Settings, load_settings
 
 _SETTINGS = (
     *("id", "ignore", "nominal", "max_waiting", "model", "set", "explain", "per", "model_memory"),
-    *("rejects", "snapshots", "snapshot_every", *READ_FLAGS),
+    *("rejects", "snapshots", "snapshot_every", "skip_lost", *READ_FLAGS),
+    *("time", "label_timeout", "default_label", "waiting_memory", "positive", "threshold"),
+    *("keep", "from_model"),
 )
 
 
@@ -52,6 +53,7 @@ def predict_then_learn(
         Those of `streamtree cluster`, such as `id="id"` or `set={"window": 10_000}`.
         `rejects` and `snapshots` name topics of the application's cluster.
     """
+    quix.check_hooks(app, frame)
     if not (app.config.exactly_once and app.config.use_changelog_topics):
         raise SettingsError('the application needs changelogs and "exactly-once" processing')
     if len(frame.topics) > 1:
@@ -62,20 +64,19 @@ def predict_then_learn(
     checked = _check_settings(topic, group, target, settings)
     options = app.config.broker_address.as_librdkafka_dict() | app.config.producer_extra_config
     options.pop("transactional.id")
-    function = _Deferred()
-    with contextlib.closing(
-        ConfluentClient(options["bootstrap.servers"], options, group)
-    ) as client:
-        function.stage = Stage(
-            app,
-            frame,
-            checked,
-            topics={RECORDS: topic},
-            client=client,
-            store_name=store,
-            emit=function.emit,
-        )
-    return frame.__dataframe_clone__(stream=frame.stream.add_function(function))
+    client = ConfluentClient(options["bootstrap.servers"], options, group)
+    step = _Predictions()
+    step.stage = Stage(
+        app,
+        frame,
+        checked,
+        topics={RECORDS: topic},
+        client=client,
+        store_name=store,
+        emit=step.emit,
+    )
+    Bookmarks(app, frame, store, client, checked)
+    return step.after(frame)
 
 
 def _check_settings(topic: str, group: str, target: str, given: dict[str, Any]) -> Settings:
@@ -90,20 +91,16 @@ def _check_settings(topic: str, group: str, target: str, given: dict[str, Any]) 
     return dataclasses.replace(load_settings(args), name=group)
 
 
-class _Deferred(TransformFunction):
+class _Predictions(quix.DeferredStep):
     """Takes each record when it comes, and passes its prediction on when the stage is flushed."""
 
     stage: Stage
 
     def __init__(self) -> None:
-        super().__init__(lambda *record: record)
+        super().__init__()
         self._waiting: dict[tuple[int, int, bytes | None], tuple[Any, ...]] = {}
 
-    def get_executor(self, *child_executors: VoidExecutor) -> VoidExecutor:
-        self._downstream = self._resolve_branching(*child_executors)
-        return self._accept
-
-    def _accept(self, value: Any, key: Any, timestamp: int, headers: Any) -> None:
+    def accept(self, value: Any, key: Any, timestamp: int, headers: Any) -> None:
         context = message_context()
         place = (context.partition, context.offset, _as_bytes(key))
         message = (*place, _as_bytes(value), timestamp, headers, context.leader_epoch)
@@ -118,7 +115,7 @@ class _Deferred(TransformFunction):
             context, *rest = waiting[prediction["partition"], prediction["offset"], key]
             scope = copy_context()
             scope.run(set_message_context, context)
-            scope.run(self._downstream, prediction, *rest)
+            scope.run(self.downstream, prediction, *rest)
 
 
 def _as_bytes(value: Any) -> bytes | None:

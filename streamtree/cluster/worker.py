@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import signal
 import tempfile
 import time
 from collections.abc import Iterator
@@ -17,12 +16,14 @@ from quixstreams.state.exceptions import StateRecoveryOffsetOutOfRange
 from quixstreams.state.rocksdb import RocksDBOptions
 
 from streamtree.base.locations import parse_address
-from streamtree.base.stop import Stop, stop_on_signals
+from streamtree.base.stop import Stop, patiently, stop_on_signals
+from streamtree.cluster import quix
+from streamtree.cluster.bookmarks import Bookmarks
 from streamtree.cluster.stage import CHORE_SECONDS, Stage
 from streamtree.cluster.status import Ends, Place, Status
-from streamtree.errors import SettingsError, StreamtreeError
-from streamtree.kafka.client import MAX_MESSAGE_BYTES, Client, OffsetGone, Unavailable, patiently
-from streamtree.kafka.confluent_client import translate
+from streamtree.errors import SettingsError, StreamtreeError, Unavailable
+from streamtree.kafka.client import MAX_MESSAGE_BYTES, Client, OffsetGone
+from streamtree.kafka.confluent_client import PARTITIONER, translate
 from streamtree.kafka.options import client_options
 from streamtree.kafka.publisher import Destinations
 from streamtree.loop.feed import LABELS, RECORDS
@@ -40,11 +41,12 @@ PRODUCER_DEFAULTS = {
     "compression.type": "lz4",
     "message.max.bytes": MAX_MESSAGE_BYTES,
     "linger.ms": 20,
+    "partitioner": PARTITIONER,
+    "allow.auto.create.topics": False,
 }
 # Models in use are in memory already, so RocksDB needs little: Quix would give it 1 GiB.
 STORE_OPTIONS = RocksDBOptions(write_buffer_size=2**23, block_cache_size=2**24)
 
-_DELETED = "Kafka has deleted records that were not yet read; --skip-lost goes on without them"
 _REPARTITIONED = (
     "the topic's number of partitions has changed, which parts keys from their models; "
     "start afresh with another --name"
@@ -70,21 +72,6 @@ def run_worker(settings: Settings) -> dict[str, Any]:
         if not stop.requested:
             status.check_rejects()
         return status.summary() | {"name": worker.name}
-
-
-class _Application(Application):
-    """Its signal handlers also raise the worker's flag, which outlives any one application."""
-
-    def __init__(self, stop: Stop, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._flag = stop
-
-    def _on_sigterm(self, *received: Any) -> None:
-        signal.signal(received[0], signal.SIG_DFL)
-        self._flag.requested = True
-        self.stop()
-
-    _on_sigint = _on_sigterm
 
 
 class Worker:
@@ -120,6 +107,9 @@ class Worker:
 
     def run(self) -> None:
         """Join the group and work. Raise `Unavailable` if joining again may help."""
+        for topic in self._sides:
+            if not self._client.describe(topic):  # Quix would create it
+                raise Unavailable(f"the topic {topic} is missing")
         with _translated():
             self._app = self._application()
             frames = [
@@ -128,11 +118,14 @@ class Worker:
             ]
             # Joined, the two topics are read in the order of their timestamps.
             frame = frames[0] if len(frames) == 1 else frames[0].concat(frames[1])
+            quix.check_hooks(self._app, frame)
+            quix.stop_with(self._app, self._stop)
             self._stage = Stage(
                 self._app, frame, self._settings, topics=self._topics, client=self._client
             )
+            Bookmarks(self._app, frame, "models", self._client, self._settings)
             frame.update(self._accept, metadata=True)
-            frame._registry.register_periodic_task(self._between_messages)
+            quix.every_poll(frame, self._between_messages)
             self._consumer = frame.processing_context.consumer
             self._stage.models.totals = self._status.totals
             self._ends.seen.clear()
@@ -145,13 +138,13 @@ class Worker:
         if (interval := given.get("max.poll.interval.ms", "")).isdigit():
             given["max.poll.interval.ms"] = int(interval)  # Quix does arithmetic on this one
         batch_bytes = Destinations(self._client, self.name, settings, self._stop).batch_bytes
-        return _Application(
-            self._stop,
+        return Application(
             self._client.servers,
             consumer_group=self.name,
             processing_guarantee="exactly-once",
-            auto_offset_reset="earliest" if settings.skip_lost else "error",
-            auto_recover_from_source_offset_out_of_range=settings.skip_lost,
+            # Where reading starts is for the bookmarks to say, after a loss too.
+            auto_offset_reset="error",
+            auto_recover_from_source_offset_out_of_range=False,
             commit_interval=COMMIT_SECONDS,
             consumer_poll_timeout=POLL_SECONDS,
             consumer_extra_config=CONSUMER_DEFAULTS | given,
@@ -206,13 +199,13 @@ def _translate(error: BaseException) -> StreamtreeError:
         if isinstance(each, TopicConfigurationMismatch):
             return SettingsError(_REPARTITIONED)
         if isinstance(each, StateRecoveryOffsetOutOfRange):
-            return StreamtreeError(_DELETED)
+            return Unavailable("retention has just passed the job; joining the group again")
         kafka = each.args[0] if isinstance(each, KafkaException) else getattr(each, "error", None)
         if isinstance(kafka, KafkaError):
             found = translate(kafka)
-            if isinstance(found, Unavailable):
+            if isinstance(found, Unavailable | OffsetGone):
                 return Unavailable(f"{found}; joining the group again")
-            return StreamtreeError(_DELETED) if isinstance(found, OffsetGone) else found
+            return found
     return StreamtreeError(f"Quix Streams stopped: {chain[-1]}")
 
 
@@ -225,9 +218,9 @@ class _Forward(logging.Handler):
 
 @contextlib.contextmanager
 def _quix_logs() -> Iterator[None]:
-    handler, quix = _Forward(logging.WARNING), logging.getLogger("quixstreams")
-    quix.addHandler(handler)
+    handler, library_log = _Forward(logging.WARNING), logging.getLogger("quixstreams")
+    library_log.addHandler(handler)
     try:
         yield
     finally:
-        quix.removeHandler(handler)
+        library_log.removeHandler(handler)

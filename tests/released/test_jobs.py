@@ -132,6 +132,8 @@ def test_a_job_on_kafka_goes_on(name, begun, broker):
 @pytest.mark.parametrize("name", [name for name in cases.KAFKA_JOBS if "cluster" in name])
 def test_a_cluster_goes_on(name, begun, broker):
     job = cases.KAFKA_JOBS[name]
+    if name != "cluster":
+        broker.delete_group(begun["name"])
     summaries = go_on(name, job, broker)
     assert summaries[-1]["name"] == begun["name"]
     assert sum(summary["predicted"] for summary in summaries) == job.total - job.first

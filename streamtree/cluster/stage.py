@@ -18,12 +18,12 @@ from typing import Any
 
 from quixstreams import Application
 from quixstreams.dataframe import StreamingDataFrame
-from quixstreams.models import TopicManager
 from quixstreams.sinks import BaseSink
 
 from streamtree.base.output import Lines, Output
 from streamtree.base.records import RECORDS
 from streamtree.base.stop import Stop
+from streamtree.cluster import quix
 from streamtree.cluster.handover import watch_rebalances
 from streamtree.cluster.history import StateStore
 from streamtree.cluster.models import Inbox, Models
@@ -38,8 +38,6 @@ BATCH_BYTES, BATCH_MODELS = 32 * 2**20, 2_000
 # librdkafka's default limit for a message, less room for the key and Quix's headers.
 PRODUCER_LIMIT, FRAMING_BYTES = 1_000_000, 1_024
 ENTRY_BYTES = 2**19
-# Kafka compacts only closed segments, and by default closes one at 1 GiB or after a week.
-CHANGELOG_CONFIGS = {"segment.bytes": str(64 * 2**20), "segment.ms": str(3_600_000)}
 CHORE_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
@@ -69,7 +67,8 @@ class Stage(BaseSink):
         for topic in (self._to.predictions, self._to.rejects, self._to.snapshots):
             if topic:
                 topic.limit = min(topic.limit, limit - FRAMING_BYTES)
-        limit = min(limit, usable_bytes(client, self._register_store(app, frame), Stop()))
+        changelog = quix.register_store(app, frame, store_name)
+        limit = min(limit, usable_bytes(client, changelog, Stop()))
         entry_bytes = min(ENTRY_BYTES, limit - FRAMING_BYTES)
         self.models = Models(settings, topics, self._store, entry_bytes, emits=emit is not None)
         self.partitions: set[int] | None = None  # None while the group is rebalancing
@@ -77,18 +76,8 @@ class Stage(BaseSink):
         self._chores_at = 0.0
         self.on_paused()
         self._context.sink_manager.register(self)
-        frame._registry.register_periodic_task(self._between_messages)
+        quix.every_poll(frame, self._between_messages)
         watch_rebalances(app, topics[RECORDS], self)
-
-    def _register_store(self, app: Application, frame: StreamingDataFrame) -> str:
-        """Return the name of the store's changelog."""
-        TopicManager.ensure_topics_copartitioned(*frame.topics)
-        config = TopicManager.derive_topic_config(frame.topics)
-        config.extra_config.update(CHANGELOG_CONFIGS)
-        self._context.state_manager.register_store(
-            self._stream_id, self._store_name, changelog_config=config
-        )
-        return app._topic_manager.changelog_topics[self._stream_id][self._store_name].name
 
     def _store(self, partition: int) -> StateStore:
         checkpoint = self._context.checkpoint
@@ -162,7 +151,7 @@ class Stage(BaseSink):
             self._emit(output.predictions)
 
     def _produce(self, outgoing: Outgoing) -> None:
-        produce = self._context.producer.produce
+        produce: Any = self._context.producer.produce
         for key, value, headers in outgoing.rows():
             produce(outgoing.topic, value, key, headers, outgoing.partition)
 

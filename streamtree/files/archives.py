@@ -7,14 +7,18 @@ import logging
 import re
 import zipfile
 from collections.abc import Iterator
-from itertools import batched
+from itertools import batched, chain, islice
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
+
+import polars as pl
 
 from streamtree.base.escape import printable
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.files.chunks import DAMAGE, unpacked
 from streamtree.formats.cells import shown
+from streamtree.formats.options import ReadOptions
+from streamtree.formats.spellings import find_decimal_mark
 
 log = logging.getLogger(__name__)
 
@@ -31,24 +35,32 @@ _NO_TABLE = re.compile(
 _ROWS_AT_ONCE = 1_000
 
 
-def open_archive(
-    file: BinaryIO, start: bytes, table: str | None, decimal: str | None
-) -> tuple[str | None, Iterator[bytes]]:
-    """Return the table's file name, or None if it is a sheet, and its content."""
+class Unpacked(NamedTuple):
+    chunks: Iterator[bytes]
+    member: str | None = None  # the name of the file in a zip archive
+    decimal: str | None = None  # the mark with which a sheet's numbers are written, as CSV
+
+
+def open_archive(file: BinaryIO, start: bytes, options: ReadOptions) -> Unpacked:
     if start.startswith(ZIP_MAGIC):
         try:
             archive = zipfile.ZipFile(file)
         except zipfile.BadZipFile:
             raise StreamtreeError("the zip archive or workbook is cut short or damaged") from None
         if _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
-            member = _choose_member(archive, table)
-            return member.filename, _read_member(archive, member)
+            member = _choose_member(archive, options.table)
+            return Unpacked(_read_member(archive, member), member.filename)
         if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise StreamtreeError(
                 f"the workbook unpacks to over the limit of {MAX_WORKBOOK_BYTES >> 30} GiB; "
                 "save it as CSV"
             )
-    return None, _as_csv(_sheet_rows(file, table), decimal or ".")
+    rows = _sheet_rows(file, options.table)
+    first = list(islice(rows, _ROWS_AT_ONCE))
+    # Numbers that were typed in as text have a mark, which the real ones must then share.
+    texts = pl.Series([cell for row in first for cell in row if type(cell) is str], dtype=pl.String)
+    decimal = options.decimal or find_decimal_mark(texts.to_frame(), ",") or "."
+    return Unpacked(_as_csv(chain(first, rows), decimal), decimal=decimal)
 
 
 def _choose_member(archive: zipfile.ZipFile, table: str | None) -> zipfile.ZipInfo:
@@ -78,7 +90,7 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[
 
 
 def _sheet_rows(file: BinaryIO, table: str | None) -> Iterator[list[Any]]:
-    """Yield the rows of the sheet that is named, or else of the first visible one with cells."""
+    """Yield the rows of the sheet that is named, or else of the largest visible one."""
     import python_calamine as calamine
 
     try:
@@ -92,16 +104,16 @@ def _sheet_rows(file: BinaryIO, table: str | None) -> Iterator[list[Any]]:
             if sheet.visible == calamine.SheetVisibleEnum.Visible
             and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         ]
-        for name in visible if table is None else [table]:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            if sheet.height:
-                if table is None and len(visible) > 1:
-                    log.warning(
-                        "reading the sheet %s of %d; choose another with --table",
-                        *(shown(name), len(visible)),
-                    )
-                yield from sheet.iter_rows()
-                return
+        names = visible if table is None else [table]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width, default=None)
+        if sheet is not None and sheet.height:
+            if len(names) > 1:
+                log.warning(
+                    "reading %s, the largest of %d sheets; choose another with --table",
+                    *(shown(sheet.name), len(names)),
+                )
+            yield from sheet.iter_rows()
     except calamine.CalamineError as error:
         raise StreamtreeError(f"the workbook cannot be read: {printable(str(error))}") from None
 

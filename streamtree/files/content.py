@@ -5,17 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
-from streamtree.files.archives import XLS_MAGIC, ZIP_MAGIC, open_archive
+from streamtree.files.archives import XLS_MAGIC, ZIP_MAGIC, Unpacked, open_archive
 from streamtree.files.chunks import MAGIC_BYTES, as_utf8, decompressor_for, is_regular, read_to_end
 from streamtree.files.json_documents import one_record_a_line
 from streamtree.formats.detect import named_format
 from streamtree.formats.options import ReadOptions
-
-
-class Unpacked(NamedTuple):
-    chunks: Iterator[bytes]
-    member: str | None = None  # the name of the file in a zip archive
-    is_sheet: bool = False
 
 
 class Content(NamedTuple):
@@ -27,8 +21,7 @@ class Content(NamedTuple):
 def unpack(file: BinaryIO, options: ReadOptions) -> Unpacked:
     """Undo compression, or take the table from an archive or a workbook."""
     if (start := _magic(file)).startswith((ZIP_MAGIC, XLS_MAGIC)):
-        member, chunks = open_archive(file, start, options.table, options.decimal)
-        return Unpacked(chunks, member, is_sheet=member is None)
+        return open_archive(file, start, options)
     return Unpacked(read_to_end(file))
 
 
@@ -36,10 +29,9 @@ def content_of(
     name: str, file: BinaryIO, options: ReadOptions, chunks: Iterator[bytes] | None = None
 ) -> Content:
     """`chunks` replaces reading the file to its end, for a file that is followed."""
-    chunks, member, is_sheet = Unpacked(chunks) if chunks else unpack(file, options)
-    if is_sheet:
-        as_written = replace(options, delimiter=",", decimal=options.decimal or ".")
-        return Content(chunks, as_written, "csv")
+    chunks, member, decimal = Unpacked(chunks) if chunks else unpack(file, options)
+    if decimal:
+        return Content(chunks, replace(options, delimiter=",", decimal=decimal), "csv")
     chunks = as_utf8(chunks, options.encoding)
     format_name = named_format(member or name, options)
     if format_name in (None, "jsonl") and options.pattern is None:

@@ -59,7 +59,9 @@ class _DeclaredLog(Table):
         declared = {found[1].lower(): found[2] for found in self._declarations(block)}
         if not declared.items() <= self._declared.items():
             self._declared |= declared
-            self._redefine({lenient(key): lenient(text) for key, text in self._declared.items()})
+            self._redefine(
+                {lenient(k): lenient(text).strip() for k, text in self._declared.items()}
+            )
 
     def _declarations(self, block: bytes) -> list[re.Match[bytes]]:
         has_directive = block.startswith(b"#") or b"\n#" in block

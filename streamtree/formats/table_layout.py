@@ -18,6 +18,10 @@ _DELIMITERS = "\t;|,"
 _LINES_STUDIED = 200
 _MAX_TITLE_ROWS = 50
 _NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
+_UNIT = re.compile(
+    r"\(\D*\)|\[\D*\]|[$€£¥%]|°[CF]?|EUR|USD|GBP|min|h|days|years|ppm"
+    r"|(?:[nµumchkMG]?(?:[msgLlVAWJNB]|Hz|Pa|Wh|bar)[23²³]?(?:/\w{1,3})?)"
+)
 
 
 class Row(NamedTuple):
@@ -60,13 +64,16 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
         has_header = top.cells == list(options.columns) or _heads_numbers(top, below)
     else:
         has_header = _is_header(top, below)
+    units = None
     if has_header:
         _require_utf8(head[top.start : top.end])
+        if below and _holds_units(below[0], below[1:]):
+            units = below.pop(0)
     else:
         # With no header to end them, short rows at the top are bad records rather than titles.
         top = Row(0, 0, [""] * _usual_width(rows))
     table = Delimited(context, Dialect(delimiter), _names(top, below, options.columns))
-    table.header_lines = top.end
+    table.header_lines = (units or top).end
     table.header = head[top.start] if top.end == top.start + 1 else None
     if top.start > rows[0].start:
         table.notes = [f"the header is on line {top.start + 1}; the lines above it are skipped"]
@@ -74,6 +81,8 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
         table.notes = [
             f"no header, so the columns are named 1 to {len(table.names)} (see --columns)"
         ]
+    if units:
+        table.notes = [*table.notes, f"line {units.start + 1} holds units, and is skipped"]
     return table
 
 
@@ -161,6 +170,17 @@ def _heads_numbers(top: Row, below: list[Row]) -> bool:
         if cell.lower() not in NOT_A_VALUE and values and all(map(_NUMBER.fullmatch, values))
     ]
     return heads.count(False) > heads.count(True)
+
+
+def _holds_units(row: Row, below: list[Row]) -> bool:
+    """Whether the row under a header has only units above numbers, and no record's values."""
+    filled = [(cell, values) for cell, values in _columns_below(row, below) if cell]
+    above_numbers = [
+        cell for cell, values in filled if values and all(map(_NUMBER.fullmatch, values))
+    ]
+    if not above_numbers or not all(map(_UNIT.fullmatch, above_numbers)):
+        return False
+    return not row.has_number and not any(cell in values for cell, values in filled)
 
 
 def _is_header(top: Row, below: list[Row]) -> bool:

@@ -91,3 +91,11 @@ def test_a_header_padded_for_one_long_row_is_the_header(save, before):
     text = "label,text,,,\n" + "ham,hi,,,\n" * before + "ham,one, two, three, four\nspam,win,,,\n"
     rows = decode(save(text))
     assert (len(rows), rows[-1]) == (before + 2, {"label": "spam", "text": "win"})
+
+
+@pytest.mark.parametrize(
+    ("row", "is_record"),
+    [("$,kg,", False), ("(EUR),m/s,-", False), ("pending,,b", True), ("$,kg,a", True)],
+)
+def test_a_row_of_units_is_no_record(save, row, is_record):
+    assert len(decode(save(f"price,size,label\n{row}\n1,2,a\n3,4,a\n"))) == 2 + is_record

@@ -20,7 +20,7 @@ import xlsxwriter
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.files.json_documents import one_record_a_line
 from tests.files.decoding import decode, decode_with_restarts, opened, rest_of
-from tests.files.reading import read, records
+from tests.files.reading import read, records, values
 
 TABLE = b"n,label\n1,a\n2,b\n"
 ROWS = [{"n": "1", "label": "a"}, {"n": "2", "label": "b"}]
@@ -91,9 +91,16 @@ def test_a_workbook_reads_as_its_table_does(save):
     assert decode(path) == decode_with_restarts(path)
 
 
-def test_a_sheet_can_be_chosen(save, caplog):
-    path = save(workbook({"a": [["n", "m"], [1, 2]], "b": [["n", "m"], [3, 4]]}), "book.xlsx")
-    assert decode(path) == [{"n": "1", "m": "2"}]
+def test_numbers_typed_as_text_may_have_decimal_commas(save):
+    path = save(workbook({"a": [["n", "label"], ["1.234,5", "a"], [1.234, "b"]]}), "book.xlsx")
+    assert values(read(path), "n") == [1234.5, 1.234]
+
+
+def test_the_largest_sheet_is_read_unless_another_is_named(save, caplog):
+    path = save(
+        workbook({"b": [["n", "m"], [3, 4]], "a": [["n", "m"], [1, 2], [1, 2]]}), "book.xlsx"
+    )
+    assert decode(path) == [{"n": "1", "m": "2"}] * 2
     assert "choose another with --table" in caplog.text
     assert decode(path, table="b") == [{"n": "3", "m": "4"}]
     with pytest.raises(SettingsError, match="--table 'c' is not one"):

@@ -28,7 +28,7 @@ _ENDS = {
 }
 ACCESS_LOGS = {name: [start + _COMMON + end for start in _STARTS] for name, end in _ENDS.items()}
 # nginx writes a request that went to several servers as `0.5, 0.1 : 0.2`.
-_EXTRA = rf'(?:[\w.-]{{1,100}}=)?(?:"{_IN_QUOTES}"|\[[^\]]*\])|[^ ]+?(?:(?:, | : )[^ ]+?)*(?: |$)'
+_EXTRA = rf'(?:[\w.-]{{1,100}}=)?(?:"{_IN_QUOTES}"|\[[^\[\]]*\])|[^ ]+?(?:(?:, | : )[^ ]+?)*(?: |$)'
 _NAMED = r"^([\w.-]{1,100})="
 
 

@@ -17,6 +17,7 @@ from streamtree.formats.spellings import NOT_A_VALUE
 _DELIMITERS = "\t;|,"
 _LINES_STUDIED = 200
 _MAX_TITLE_ROWS = 50
+_MAX_NAME_WORDS = 4
 _NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 _UNIT = re.compile(
     r"\(\D*\)|\[\D*\]|[$€£¥%]|°[CF]?|EUR|USD|GBP|min|h|days|years|ppm"
@@ -188,7 +189,9 @@ def _is_header(top: Row, below: list[Row]) -> bool:
     words = [(cell, values) for cell, values in columns if cell and not _NUMBER.fullmatch(cell)]
     recurring = sum(cell in values for cell, values in words)
     if not top.has_number:
-        return 2 * recurring <= len(words)
+        # A column may be named after one of its values, as `spam` is, but hardly beside a sentence.
+        sentences = sum(len(cell.split()) > _MAX_NAME_WORDS for cell, _ in words)
+        return 2 * recurring + min(recurring, sentences) <= len(words)
     if recurring:
         return False
     # Names may be numbers too: years, or the 0, 1, 2 of a data frame.

@@ -99,3 +99,8 @@ def test_a_header_padded_for_one_long_row_is_the_header(save, before):
 )
 def test_a_row_of_units_is_no_record(save, row, is_record):
     assert len(decode(save(f"price,size,label\n{row}\n1,2,a\n3,4,a\n"))) == 2 + is_record
+
+
+@pytest.mark.parametrize(("first", "count"), [("spam\ttext", 2), ("ham\tSee you at the pub", 3)])
+def test_a_labelled_sentence_is_no_header(save, first, count):
+    assert len(decode(save(f"{first}\nham\tOk then\nspam\tWin now\n", "sms.tsv"))) == count

@@ -19,7 +19,7 @@ def read_block(file: BinaryIO) -> Any:
     return jsonio.loads(read_bytes(file))
 
 
-def write_bytes(file: BinaryIO, body: bytes) -> None:
+def write_bytes(file: BinaryIO, body: bytes | memoryview) -> None:
     """Write a block that is not empty: a run of zeros must not pass for one."""
     file.write(_HEAD.pack(len(body), zlib.crc32(body)))
     file.write(body)

@@ -30,7 +30,7 @@ class Drift(NamedTuple):
 class Outcome:
     """One entry per row of the batch. No entry depends on where the batch began or ended."""
 
-    # The labels known after the last row, in order of first appearance. Empty for regression.
+    # The labels known at any row or after the last, in order of appearance. Empty for regression.
     classes: list[Label]
     # Shape (rows, classes). NaN where the class was not yet known or the row was not predicted.
     probabilities: NDArray[Any]

@@ -1,8 +1,15 @@
-"""The engine as Python holds it: its memory, and the calls into the kernels."""
+"""The engine as Python holds it: its memory, and the calls into the kernels.
+
+Where spans grow together, the one whose length is checked grows last, so that neither Ctrl-C nor
+a failed allocation leaves the others too short.
+"""
 
 import ctypes
 import functools
 import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,9 +20,11 @@ from streamtree.engine import operations
 from streamtree.engine.jit.lanes import KEY_LANES
 from streamtree.engine.jit.memory import Span, Struct
 from streamtree.engine.predicting.walking import EXPERTS, STRENGTHS
-from streamtree.engine.tree.costs import xlogx_table
-from streamtree.engine.tree.layout import NONE, SQUARED_ERROR, Feature, Ledger, Model, Node, Tree
-from streamtree.engine.tree.nodes import FAST_FADE, SEED_RANGE, SLOW_FADE
+from streamtree.engine.tree.class_counts import ALWAYS_COUNTED, BLOCK_SIZES
+from streamtree.engine.tree.criteria import xlogx_table
+from streamtree.engine.tree.layout import NONE, SQUARED_ERROR, Feature, Ledger, Model, Tree
+from streamtree.engine.tree.nodes import SEED_RANGE
+from streamtree.engine.tree.workspace import Workspace
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -24,17 +33,8 @@ UNLIMITED = 2**62
 _shared_xlogx = functools.cache(xlogx_table)
 # Records times trees in a batch, from which threads repay their start.
 _THREADED_WORK = 2000
-# Scratch spans by the size they need, in features or classes, and those that grow with a node.
-_BY_FEATURE = ("chosen", "batched", "tests", "cell_starts", "chain_starts")
-_BY_CLASS = (
-    *("local_class", "classes", "totals", "sums", "factors", "class_starts"),
-    *("missing_totals", "missing_sums", "left_totals", "left_sums"),
-)
-_BY_ROW = (
-    *("rows", "sample", "labels", "weights", "amounts"),
-    *("columns", "keys", "costs", "order", "ordered"),
-    *("cell_labels", "cell_totals", "cell_sums", "chains"),
-)
+# A batch runs in slices of about this long, and of so many records, to let Ctrl-C through.
+_SLICE_SECONDS, _FIRST_SLICE, _LONGEST_SLICE = 0.1, 256, 4096
 
 
 @dataclass(frozen=True)
@@ -55,24 +55,17 @@ class Rules:
     n_trees: int = 1
 
 
-def widen(span: Span[Any], rows: int, used: int, width: int, filling: float) -> None:
-    """Give a table more columns in place, keeping its first `used` rows."""
-    old_width = span.width
-    span.resize(rows * width)
-    flat = span.view()
-    # From the last block to the first, so that no row is overwritten before it has moved.
-    for start in reversed(range(0, used, 4096)):
-        stop = min(start + 4096, used)
-        old = flat[start * old_width : stop * old_width].reshape(stop - start, old_width).copy()
-        block = flat[start * width : stop * width].reshape(-1, width)
-        block[:, :old_width], block[:, old_width:] = old, filling
-    span.width = width
+def _struct_at[S: Struct](kind: type[S], span: Span[S], index: int) -> S:
+    return kind.from_address(span.address + index * ctypes.sizeof(kind))
 
 
-def _ledgers(tree: Tree) -> list[Ledger]:
-    size = ctypes.sizeof(Ledger)
+def _large_scratch(work: Workspace) -> list[Span[Any]]:
+    """Return the spans that grow with a node, each after the one whose length stands for it."""
+    sample, sort, tally = work.sample, work.sort, work.tally
     return [
-        Ledger.from_address(tree.ledgers.address + at * size) for at in range(tree.ledgers.length)
+        *(sample.rows, sample.labels, sample.weights, sample.amounts, work.rows, work.sweep.costs),
+        *(sort.columns, sort.keys, sort.order, sort.ordered),
+        *(tally.totals, tally.sums, tally.labels, work.listed.items, work.listed.threads),
     ]
 
 
@@ -85,165 +78,179 @@ class Engine:
         self.trees: list[Tree] = []
         self.rules, self.address = rules, ctypes.addressof(self.model)
         self.operate, self._operate_unlocked = operations.load_engine()
+        self._slice, self._steps_lock = _FIRST_SLICE, threading.Lock()
+        self._turn: object = None  # steps that have not begun by `mend` never do
+        self.intake_arrays: dict[str, Any] = {}
         for name, value in vars(rules).items():
             setattr(self.store, name, value)
+        self.store.unit = 1.0
         self.store.xlogx.borrow(_shared_xlogx())
         self.store.strengths.assign(np.array(STRENGTHS))
-        self.store.fades.assign(np.array([FAST_FADE, SLOW_FADE] * 2))
+        self.store.records.sparse.starts.assign(np.zeros(1))
         python = self.model.python
         python.dict_type, python.int_type, python.bool_type = id(dict), id(int), id(bool)
         python.float_type, python.numpy_float_type = id(float), id(np.float64)
-        python.str_type, python.none = id(str), id(None)
+        python.str_type, python.tuple_type, python.none = id(str), id(tuple), id(None)
         self.model.trees.assign(np.zeros(rules.n_trees, self.model.trees.dtype))
         for number in range(rules.n_trees):
-            tree = Tree.from_address(self.model.trees.address + number * ctypes.sizeof(Tree))
+            tree = _struct_at(Tree, self.model.trees, number)
+            self.trees.append(tree)
             tree.point("store", self.store)
             tree.number, tree.seed = number, (seed + number * 0x9E3779B97F4A7C15) % SEED_RANGE
             tree.scores.assign(np.zeros(EXPERTS))
             tree.mix.assign(np.full(EXPERTS, 1 / EXPERTS))
-            tree.work.lane_features.resize(KEY_LANES)
-            tree.work.origins.resize(KEY_LANES)
-            self.trees.append(tree)
-            self.plant(tree)
-        self.reserve_features(1)
-        self.reserve_classes(2)
-        if rules.criterion == SQUARED_ERROR:
-            self.set_classes([0])
+            tree.free_counts.resize(BLOCK_SIZES)
+            tree.work.sort.lane_features.resize(KEY_LANES)
+            tree.work.sort.origins.resize(KEY_LANES)
+        self.now = self.trees[0].now
+        self.set_classes([0] if rules.criterion == SQUARED_ERROR else [])
+        self.model.unfinished = True  # so that the first call plants the trees
+        self.call(operations.MEND)
 
-    def _spans(self) -> list[Span[Any]]:
-        """Return the memory that the engine owns, each span before any that holds it."""
-        store = self.store
-        owners: list[Struct] = [self.feature(number) for number in range(store.n_features)]
+    def _owners(self) -> Iterator[Struct]:
+        """Yield the structs that own memory, each before any that holds it."""
         for tree in self.trees:
-            owners += [*_ledgers(tree), tree.work, tree]
-        spans = [
-            span for each in (*owners, store.lists, store, self.model) for span in each.spans()
-        ]
-        return [span for span in spans if span.address != store.xlogx.address]
+            yield from (_struct_at(Ledger, tree.ledgers, at) for at in range(tree.ledgers.length))
+            yield tree
+        yield self.model
 
     def __del__(self) -> None:
-        for span in self._spans():
-            span.free()
+        for owner in self._owners():
+            owner.free_spans()
 
     def __sizeof__(self) -> int:
-        return sum(span.length * span.dtype.itemsize for span in self._spans())
+        return sum(owner.owned_bytes() for owner in self._owners())
 
-    def call(self, operation: int) -> None:
-        self.operate(self.address, operation, 0, 0.0, 0)
-
-    def plant(self, tree: Tree) -> None:
-        """Cut a tree back to an empty root."""
-        for span in [*(span for each in _ledgers(tree) for span in each.spans()), tree.ledgers]:
-            span.free()
-        tree.free_ledger = tree.ledger_cells = 0
-        tree.nodes.assign(np.zeros(1, tree.nodes.dtype))
-        tree.n_nodes, tree.free = 1, NONE
-        root = self.root(tree)
-        root.parent = root.child = root.sibling = root.newest = root.core_from = NONE
-        root.n_features, root.seed = tree.n_features, (tree.seed + tree.learned) % SEED_RANGE
-        for table in (tree.counts, tree.recent, tree.floors, tree.cores):
-            table.assign(np.zeros((1, table.width)))
-
-    @staticmethod
-    def root(tree: Tree) -> Node:
-        return Node.from_address(tree.nodes.address)
+    def call(self, operation: int, number: float = 0, target: float = 0.0) -> None:
+        self.operate(self.address, operation, 0, target, number)
 
     def feature(self, number: int) -> Feature:
-        """Return a feature's struct, valid until the next feature is added."""
-        return Feature.from_address(self.store.features.address + number * ctypes.sizeof(Feature))
+        """Return a feature's struct, valid until more features are reserved."""
+        return _struct_at(Feature, self.store.features, number)
 
     def reserve_features(self, count: int) -> None:
-        store, model = self.store, self.model
-        if count <= store.values.width:
-            return
-        width = max(count, store.values.width * 9 // 8)
-        widen(store.values, store.weights.length, store.end, width, np.nan)
-        features = np.zeros(width, store.features.dtype)
-        features[: store.features.length] = store.features.view()
-        store.features.assign(features)
-        for span in (model.record, model.predicted, model.last_order):
-            span.assign(np.zeros(width))
-        model.answered = False
-        for tree in self.trees:
-            for table in (tree.floors, tree.cores):
-                widen(table, tree.nodes.length, tree.n_nodes, width, 0)
-            for name in (*_BY_FEATURE, "record"):
-                getattr(tree.work, name).resize(width)
+        """Make room for `count` features. New slots are not initialised."""
+        if count > self.store.features.length:
+            self.store.features.resize(max(count, self.store.features.length * 5 // 4))
 
-    def reserve_classes(self, count: int) -> None:
-        if count <= self.model.answer.length:
-            return
-        width = max(count, self.model.answer.length * 5 // 4)
-        width += width % 2  # recent counts fade two classes at a time
-        self.model.answers.assign(np.zeros((len(self.trees), width)))
-        self.model.answer.assign(np.zeros(width))
-        for tree in self.trees:
-            widen(tree.counts, tree.nodes.length, tree.n_nodes, width, 0)
-            widen(tree.recent, tree.nodes.length, tree.n_nodes, 2 * width, 0)
-            tree.work.votes.resize(width * EXPERTS)
-            for name in _BY_CLASS:
-                getattr(tree.work, name).resize(width)
+    def as_weights(self, units: NDArray[Any]) -> list[Any]:
+        """Return weights as users count them: ints, unless fractions were needed."""
+        return (units if self.store.unit == 1 else units / self.store.unit).tolist()
+
+    def column_features(self) -> NDArray[Any]:
+        return self.store.columns.view()["feature"][: self.store.records.table.width].copy()
+
+    def arrange(self, features: list[int], n_features: int) -> None:
+        """Make these features, in order of name, the columns of a compacted store."""
+        places = np.full(n_features, NONE, np.int32)
+        places[features] = np.arange(len(features))
+        self.model.intake.places.borrow(places)
+        try:
+            self.call(operations.ARRANGE, len(features))
+        finally:
+            self.model.spare.free_spans()
 
     def set_classes(self, ranks: list[int]) -> None:
-        self.reserve_classes(len(ranks))
+        room = max(len(ranks), ALWAYS_COUNTED)
+        self.model.answers.assign(np.zeros((len(self.trees), room)))
+        for tree in self.trees:
+            sample, sweep = tree.work.sample, tree.work.sweep
+            tree.work.trail.votes.reserve(room * EXPERTS)
+            for span in (
+                *(sample.local_class, sample.classes, sample.totals, sample.sums, sample.factors),
+                *(sweep.missing_totals, sweep.missing_sums, sweep.left_totals, sweep.left_sums),
+                sweep.class_starts,
+            ):
+                span.reserve(room)
         self.store.class_ranks.assign(np.array(ranks))
+        self.answer = np.zeros(len(ranks))
+        self.model.answer.borrow(self.answer)
         self.store.n_classes, self.model.answered = len(ranks), False
-        self.answer = self.model.answer.view()[: len(ranks)]
 
-    def resize_rows(self, capacity: int) -> None:
+    def reserve_rows(self, capacity: int) -> None:
         store = self.store
         if capacity >= 2**31:
             raise MemoryError("a model holds fewer than 2**31 records; set a window")
-        store.values.resize(capacity * store.values.width)
-        store.labels.resize(capacity)
+        store.records.table.reserve(capacity * store.records.table.width)
+        store.records.sparse.starts.reserve(capacity + 1)
+        store.labels.reserve(capacity)
         if store.criterion == SQUARED_ERROR:
-            store.targets.resize(capacity)
+            store.targets.reserve(capacity)
         for tree in self.trees:
-            tree.links.resize(capacity)
-        store.weights.resize(capacity)
+            tree.links.reserve(capacity)
+        store.weights.reserve(capacity)
 
     def release_scratch(self) -> None:
         """Free the scratch memory that scoring a very large node took."""
         for tree in self.trees:
-            if tree.work.sample.length > operations.SCRATCH_ROWS:
-                for name in _BY_ROW:
-                    getattr(tree.work, name).free()
+            if tree.work.sample.rows.length > operations.SCRATCH_ROWS:
+                for span in _large_scratch(tree.work):
+                    span.free()
 
-    def load_batch(self, **arrays: NDArray[Any]) -> None:
-        """Set the spans of `layout.Batch`. The caller keeps the arrays alive."""
+    def load_intake(self, entries: Sequence[NDArray[Any]], **arrays: NDArray[Any]) -> None:
+        """Set the spans of `layout.Intake`, and keep their arrays alive in `intake_arrays`."""
+        intake, self.intake_arrays = self.model.intake, arrays | {"entries": entries}
         for name, array in arrays.items():
-            getattr(self.model.batch, name).borrow(array)
+            getattr(intake, name).borrow(array)
+        lists = intake.entries
+        lists.starts.length = 0
+        for name, array in zip(lists.hints, entries, strict=False):
+            getattr(lists, name).borrow(array)
+
+    def run_row(self, row: int) -> None:
+        self.model.intake.start, self.model.intake.stop = row, row + 1
+        self.call(operations.RUN)
 
     def run_batch(self, start: int, stop: int) -> None:
-        """Predict and learn some records of the batch. The store must have room for them."""
-        self.model.batch.start, self.model.batch.stop = start, stop
-        n_trees = len(self.trees)
-        if n_trees == 1 or (stop - start) * n_trees < _THREADED_WORK:
-            self.call(operations.RUN)
-            return
+        """Predict and learn some records of the intake. The store must have room for them."""
+        intake, n_trees = self.model.intake, len(self.trees)
+        while start < stop:
+            began, size = time.perf_counter(), min(self._slice, stop - start)
+            intake.start, intake.stop = start, start + size
+            if n_trees > 1 and size * n_trees >= _THREADED_WORK:
+                self._run_in_threads()
+            elif size < _FIRST_SLICE:
+                self.call(operations.RUN)
+            else:
+                self._run_unlocked(operations.RUN)
+            fitting = int(size * _SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
+            start, self._slice = intake.stop, min(fitting + 1, 4 * self._slice, _LONGEST_SLICE)
 
-        def run_tree(number: int) -> int:
-            return self._operate_unlocked(self.address, operations.RUN_TREE, 0, 0.0, number)
+    def _run_unlocked(self, operation: int, number: int = 0) -> None:
+        if self._operate_unlocked(self.address, operation, 0, 0.0, number) != operations.DONE:
+            raise MemoryError("the tree cannot grow")
 
-        # Leaving the block waits for every tree, even after Ctrl-C, so they stay in step.
-        with ThreadPoolExecutor(min(n_trees, os.cpu_count() or 1)) as pool:
-            self.call(operations.ADMIT)
-            runs = [pool.submit(run_tree, number) for number in range(n_trees)]
-        if any(run.result() != operations.DONE for run in runs):
-            raise MemoryError("a tree cannot grow")
+    def _run_steps(self) -> None:
+        intake, n_trees = self.model.intake, len(self.trees)
+        self.call(operations.ADMIT)
+        with ThreadPoolExecutor(min(n_trees, os.process_cpu_count() or 1)) as pool:
+            list(pool.map(self._run_unlocked, [operations.RUN_TREE] * n_trees, range(n_trees)))
         self.call(operations.COMBINE)
+        if intake.stop == intake.start:  # this record's weight needs another unit
+            intake.stop += 1
+            self.call(operations.RUN)
 
-    def keep_newest(self, count: int) -> int:
-        """Drop all but the newest records, and start the trees over. Return how many went."""
-        first, store = self.trees[0], self.store
-        dropped = first.held - count
-        if dropped <= 0:
-            return 0
-        held = np.flatnonzero(store.weights.view()[first.oldest : store.end])
-        oldest = first.oldest + int(held[dropped])
-        for tree in self.trees:
-            tree.oldest, tree.held = oldest, count
-            self.plant(tree)
-            self.root(tree).fresh = True
-        self.call(operations.REFILL)
-        return dropped
+    def _run_in_threads(self) -> None:
+        """Run the steps in a thread of their own, where Ctrl-C cannot come between them."""
+        failures: list[BaseException] = []
+        turn = self._turn = object()
+
+        def work() -> None:
+            with self._steps_lock:
+                try:
+                    if self._turn is turn:
+                        self._run_steps()
+                except BaseException as error:
+                    failures.append(error)
+
+        worker = threading.Thread(target=work)
+        worker.start()
+        worker.join()
+        if failures:
+            raise failures[0]
+
+    def mend(self) -> None:
+        """Make the trees whole after a call that was interrupted or ran out of memory."""
+        self._turn = None
+        with self._steps_lock:
+            self.call(operations.MEND)

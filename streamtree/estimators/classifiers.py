@@ -21,7 +21,7 @@ class TreeClassifier(ClassPredictor, TreeEstimator, base.Classifier):
 
     def predict_then_learn_many(self, X: Any, y: Any, *, w: Any = 1) -> Any:
         """Predict each row and then learn it. Return the probabilities, a column for each class."""
-        return probability_frame(self._learner, X, self._process(X, y, w=w))
+        return probability_frame(*self._process(X, y, w=w))
 
 
 class ITIClassifier(TreeClassifier):
@@ -107,7 +107,10 @@ class ID5RClassifier(TreeClassifier):
     """
 
     _name = "id5r"
-    tolerance = 0.0
+
+    @property
+    def tolerance(self) -> float:
+        return 0.0
 
     def __init__(
         self,

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from streamtree.base.limits import MAX_TREES, MEMORY_BUDGET
+from streamtree.base.snapshot_format import as_name
 from streamtree.engine.handle import UNLIMITED, Rules
 from streamtree.engine.tree import layout
 from streamtree.errors import RecordError, SettingsError
-from streamtree.model.vocabulary import Name, Vocabulary
+from streamtree.model.values import Name, check_name
 
 CRITERIA = {
     "info_gain": layout.INFO_GAIN,
@@ -49,7 +50,7 @@ def nominal_names(value: Any) -> list[Name]:
         return []
     try:
         if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-            return [Vocabulary.check_name(name) for name in value]
+            return [check_name(as_name(name)) for name in value]
     except RecordError:
         pass
     raise _wrong("nominal_attributes", value, "a list of feature names")

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any
 from streamtree.base.outcome import Answer, Label, Outcome
 
 if TYPE_CHECKING:
+    from streamtree.model.frames import Frame
     from streamtree.model.learner import Learner
 
 
-def probability_frame(learner: Learner, X: Any, outcome: Outcome) -> Any:
+def probability_frame(frame: Frame, outcome: Outcome) -> Any:
     """Return a column for each class, in sorted order. A class not yet known has probability 0."""
     import numpy as np
 
-    from streamtree.model.frames import frame_like
-    from streamtree.model.vocabulary import ranks
+    from streamtree.model.values import ranks
 
     order = np.argsort(ranks(outcome.classes)).astype(np.intp)
     table = outcome.probabilities[:, order]
-    return frame_like(X, [outcome.classes[at] for at in order], np.fmax(table, 0.0, out=table))
+    return frame.with_table([outcome.classes[at] for at in order], np.fmax(table, 0.0, out=table))
 
 
 class Predictor:
@@ -25,10 +25,12 @@ class Predictor:
 
     _learner: Learner
 
-    def _process(self, X: Any, y: Any = None, **options: Any) -> Outcome:
+    def _process(self, X: Any, y: Any = None, **options: Any) -> tuple[Frame, Outcome]:
         from streamtree.model.batches import process
+        from streamtree.model.frames import Frame
 
-        return process(self._learner, X, y, **options)
+        frame = Frame(X)
+        return frame, process(self._learner, frame, y, **options)
 
     def process_one(
         self, x: dict[Any, Any], y: Any, *, predict: bool = True, explain: bool = False
@@ -44,24 +46,19 @@ class Predictor:
         `predict` may mask the rows to predict. Refused rows are listed, not raised.
         """
         asked = True if predict is None else predict
-        return self._process(X, y, predict=asked, explain=explain, strict=False)
+        return self._process(X, y, predict=asked, explain=explain, strict=False)[1]
 
     def predict_many(self, X: Any) -> Any:
         """Predict each row of a pandas, polars or pyarrow frame. Return a series of its kind."""
-        from streamtree.model.frames import series_like
-
-        outcome = self._process(X)
+        frame, outcome = self._process(X, shares=False)
         labels = None if self._learner.is_regressor else outcome.classes
-        return series_like(X, outcome.predictions, labels)
+        return frame.with_series(outcome.predictions, labels)
 
     def debug_one(self, x: dict[Any, Any]) -> str:
         """Return the conditions that a record meets on its way down, and the counts at its end."""
         from streamtree import views
-        from streamtree.model.trail import last_path
 
-        with self._learner.lock:
-            self._learner.predict(x)
-            return views.describe_path(last_path(self._learner))
+        return views.describe_path(self._learner.alone(self._learner.explain, x))
 
 
 class ClassPredictor(Predictor):
@@ -71,4 +68,4 @@ class ClassPredictor(Predictor):
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a frame of the same kind as `X`, with a column for each class."""
-        return probability_frame(self._learner, X, self._process(X))
+        return probability_frame(*self._process(X))

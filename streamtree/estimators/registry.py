@@ -2,13 +2,9 @@
 
 import importlib
 import inspect
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
-import streamtree
 from streamtree.errors import SettingsError
-
-if TYPE_CHECKING:
-    from streamtree.estimators.base import TreeEstimator
 
 MODELS = {
     "iti": "ITIClassifier",
@@ -64,16 +60,21 @@ def describe_detector(detector: Any) -> dict[str, Any]:
     raise SettingsError(f"only river's own detectors can be saved, not {type(detector).__name__}")
 
 
-def build_model(name: str, parameters: dict[str, Any]) -> TreeEstimator:
+def build_model(name: str, parameters: dict[str, Any]) -> Any:
     """Make an estimator from JSON data. A drift detector is a name, or a dict with a "name"."""
     _choose("model", name, MODELS)
     if parameters.get("drift_detector") is not None:
         parameters = parameters | {"drift_detector": build_detector(parameters["drift_detector"])}
-    return _construct(getattr(streamtree, MODELS[name]), name, parameters)
+    return _construct(
+        getattr(importlib.import_module("streamtree"), MODELS[name]), name, parameters
+    )
 
 
-def read_model(file: BinaryIO) -> TreeEstimator:
+def read_model(file: BinaryIO) -> Any:
     """Read what an estimator's `write` wrote, and leave the file just after it."""
     from streamtree.model import storage
 
-    return storage.read_model(file)
+    header = storage.read_header(file)
+    model = build_model(header["model"], header["parameters"])
+    storage.fill(model._learner, header, file)
+    return model

@@ -7,7 +7,6 @@ from river import base
 
 from streamtree.engine.tree.layout import SQUARED_ERROR
 from streamtree.estimators.base import DEFAULT_WINDOW, TreeEstimator
-from streamtree.model.frames import series_like
 
 
 class ITIRegressor(TreeEstimator, base.Regressor):
@@ -54,4 +53,5 @@ class ITIRegressor(TreeEstimator, base.Regressor):
 
     def predict_then_learn_many(self, X: Any, y: Any, *, w: Any = 1) -> Any:
         """Predict each row and then learn it. Return the predictions, as a series."""
-        return series_like(X, self._process(X, y, w=w).predictions, None)
+        frame, outcome = self._process(X, y, w=w)
+        return frame.with_series(outcome.predictions, None)

@@ -26,6 +26,8 @@ _OWN_KEYS = {
     "features",
     "smoothing",
     "helpers",
+    "held",
+    "unit",
 }
 
 
@@ -44,7 +46,7 @@ class Snapshot(ClassPredictor, Readable):
     @functools.cached_property
     def _learner(self) -> Learner:  # type: ignore[override]
         # Reading a snapshot needs no engine, so it is loaded by the first prediction.
-        from streamtree.model.documents import freeze
+        from streamtree.model.freezing import freeze
 
         return freeze(self._content)
 

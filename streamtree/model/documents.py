@@ -1,29 +1,25 @@
-"""Snapshot documents: writing a model's trees as JSON data, and loading them to predict."""
+"""Writing a model's trees as a snapshot's JSON data. See docs/snapshots.md."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from streamtree.base.snapshot_format import FOREST_FORMAT, TREE_FORMAT, trees_of
-from streamtree.engine.handle import Rules
+from streamtree.base.snapshot_format import FOREST_FORMATS, TREE_FORMATS
+from streamtree.engine.count_blocks import FlatCounts, read_counts
 from streamtree.engine.operations import SETTLE
-from streamtree.engine.tree import layout
-from streamtree.engine.tree.layout import (
-    EQUALS,
-    LEAF,
-    MISSING,
-    MULTIWAY,
-    NONE,
-    PRESENT,
-    THRESHOLD,
-    Tree,
-)
+from streamtree.engine.tree.layout import EQUALS, LEAF, MISSING, MULTIWAY, NONE, PRESENT, Tree
 from streamtree.model.learner import Learner
-from streamtree.model.vocabulary import Name, Vocabulary, sort_key
+from streamtree.model.values import sort_key
+from streamtree.model.vocabulary import Vocabulary
 
-Document = dict[str, Any]
-_TEST_FIELDS = ("kind", "feature", "value", "left", "right", "n_missing", "missing_side")
-_LIST_FIELDS = ("child", "sibling", "branch")
+type Document = dict[str, Any]
+TEST_FIELDS = ("kind", "feature", "value", "left", "right", "n_missing", "missing_side")
+LIST_FIELDS = ("child", "sibling", "branch")
+# With more classes than this, a node lists only those that it has.
+_FEW_CLASSES = 32
+# With more features than this, only the columns and the tested ones are listed.
+_FEW_FEATURES = 1000
 
 
 def _multiway_children(lists: dict[str, list[int]], index: int) -> dict[int, int]:
@@ -37,8 +33,8 @@ def _multiway_children(lists: dict[str, list[int]], index: int) -> dict[int, int
 def _describe_tests(vocabulary: Vocabulary, tree: Tree) -> tuple[list[int], list[Document]]:
     """Return the nodes in canonical order, and each one's test."""
     nodes = tree.nodes.view()[: tree.n_nodes]
-    fields = list(zip(*(nodes[name].tolist() for name in _TEST_FIELDS), strict=True))
-    lists = {name: nodes[name].tolist() for name in _LIST_FIELDS}
+    fields = list(zip(*(nodes[name].tolist() for name in TEST_FIELDS), strict=True))
+    lists = {name: nodes[name].tolist() for name in LIST_FIELDS}
     order = [0]
     tests: list[Document] = []
     for index in order:
@@ -70,135 +66,95 @@ def _describe_tests(vocabulary: Vocabulary, tree: Tree) -> tuple[list[int], list
     return order, tests
 
 
+def _class_counts(
+    learner: Learner, flat: FlatCounts, n_nodes: int, classes: list[Any]
+) -> list[Any]:
+    vocabulary, is_held = learner.vocabulary, flat.weight > 0
+    columns = np.zeros(len(vocabulary.classes), np.intp)
+    columns[[vocabulary.class_numbers[label] for label in classes]] = np.arange(len(classes))
+    nodes, places, weights = flat.node[is_held], columns[flat.label[is_held]], flat.weight[is_held]
+    if len(vocabulary.classes) <= _FEW_CLASSES:
+        table = np.zeros((n_nodes, len(classes)), np.int64)
+        table[nodes, places] = weights
+        return learner.engine.as_weights(table)
+    order = np.lexsort((places, nodes))
+    listed, counts = places[order].tolist(), learner.engine.as_weights(weights[order])
+    extents = itertools.pairwise(np.searchsorted(nodes, np.arange(n_nodes + 1)).tolist())
+    return [{"class": listed[start:stop], "count": counts[start:stop]} for start, stop in extents]
+
+
+def _smoothing(learner: Learner, tree: Tree, nodes: Any, flat: FlatCounts) -> Document:
+    store = learner.engine.store
+    smoothing = {"strengths": store.strengths.view().tolist(), "mix": tree.mix.view().tolist()}
+    is_dense = store.n_classes <= _FEW_CLASSES
+    recent = np.zeros((len(nodes), 1 + store.n_classes * is_dense, 2))
+    recent[:, 0, 0], recent[:, 0, 1] = nodes["fast_mass"], nodes["slow_mass"]
+    if is_dense:
+        recent[flat.node, 1 + flat.label] = np.column_stack([flat.fast, flat.slow])
+    else:
+        kept = flat.slow != 0
+        names = ("node", "label", "fast", "slow")
+        smoothing["listed"] = {name: getattr(flat, name)[kept].tolist() for name in names}
+    return smoothing | {"recent": recent.ravel().tolist()}
+
+
 def _describe_tree(learner: Learner, tree: Tree, classes: list[Any]) -> Document:
-    vocabulary, store = learner.vocabulary, learner.engine.store
-    order, tests = _describe_tests(vocabulary, tree)
-    nodes = tree.nodes.view()[order]
-    document: Document = {"format": TREE_FORMAT, "classes": classes}
+    order, tests = _describe_tests(learner.vocabulary, tree)
+    nodes, flat = tree.nodes.view()[order], read_counts(tree, order)
+    document: Document = {"format": None, "classes": classes}
     if learner.is_regressor:
-        sizes = zip(nodes["weight"].tolist(), nodes["mean"].tolist(), tests, strict=True)
+        weights = learner.engine.as_weights(nodes["weight"])
+        sizes = zip(weights, nodes["mean"].tolist(), tests, strict=True)
         document["nodes"] = [{"count": count, "mean": mean, **test} for count, mean, test in sizes]
         document["task"] = "regression"
     else:
-        columns = [vocabulary.class_numbers[label] for label in classes]
-        counts = tree.counts.table()[order][:, columns].tolist()
-        document["nodes"] = [
-            {"counts": row, **test} for row, test in zip(counts, tests, strict=True)
-        ]
-    if store.smoothing:
-        masses = np.column_stack([nodes["fast_mass"], nodes["slow_mass"]])
-        recent = np.hstack([masses, tree.recent.table()[order, : 2 * store.n_classes]])
-        document["smoothing"] = {
-            "strengths": store.strengths.view().tolist(),
-            "mix": tree.mix.view().tolist(),
-            "recent": recent.ravel().tolist(),
-        }
+        counts = zip(_class_counts(learner, flat, len(order), classes), tests, strict=True)
+        document["nodes"] = [{"counts": row, **test} for row, test in counts]
+    if learner.engine.store.smoothing:
+        document["smoothing"] = _smoothing(learner, tree, nodes, flat)
     return document
 
 
-def describe(learner: Learner) -> Document:
-    with learner.lock:
-        engine, vocabulary = learner.engine, learner.vocabulary
-        engine.call(SETTLE)
-        engine.release_scratch()
-        held = sum(tree.counts.table()[0] for tree in engine.trees)
-        numbers = vocabulary.class_numbers
-        classes = [label for label in vocabulary.sorted_classes if held[numbers[label]]]  # type: ignore[index]
-        trees = [_describe_tree(learner, tree, classes) for tree in engine.trees]
-        forest = {"format": FOREST_FORMAT, "classes": classes, "trees": trees}
-        return (forest if engine.rules.bagging else trees[0]) | {
-            "known_classes": list(vocabulary.classes),
-            "features": vocabulary.describe_features(),
-        }
+def _describe_features(learner: Learner, trees: list[Document]) -> list[Document]:
+    vocabulary, columns = learner.vocabulary, set(learner.engine.column_features().tolist())
+    listed = set(vocabulary.numbers.values()) if len(vocabulary.numbers) <= _FEW_FEATURES else None
+    if listed is None:
+        tested = {node["feature"] for tree in trees for node in tree["nodes"] if "feature" in node}
+        listed = columns | {vocabulary.numbers[name] for name in tested}
+    features = []
+    for number in sorted(listed):
+        name = vocabulary.names[number]
+        kind = "nominal" if name in vocabulary.categories else "numeric"
+        features.append(
+            {"name": name, "kind": kind} | ({} if number in columns else {"sparse": True})
+        )
+    return features
 
 
-def _add_vocabulary(vocabulary: Vocabulary, document: Document) -> None:
-    nominal: dict[Name, bool] = {
-        feature["name"]: feature["kind"] == "nominal" for feature in document.get("features", ())
-    }
-    values: dict[Name, dict[Any, None]] = {}
-    presence_tested = []
-    for tree in trees_of(document):
-        for node in tree["nodes"]:
-            if "feature" not in node:
-                continue
-            name, op = node["feature"], node["branches"][0]["op"]
-            if op == "present":
-                presence_tested.append(name)
-                continue
-            nominal[name] = op == "=="
-            if op == "==":
-                values.setdefault(name, {}).update((b["value"], None) for b in node["branches"])
-    # A nominal feature takes values of any type, as a presence test does.
-    vocabulary.add_features(list((dict.fromkeys(presence_tested, True) | nominal).items()))
-    for name, tested in values.items():
-        vocabulary.categories[name].add(list(tested))
-    if classes := document.get("known_classes", document["classes"]):
-        vocabulary.add_classes(classes)
-
-
-def _load_tests(vocabulary: Vocabulary, nodes: list[Document]) -> dict[str, list[Any]]:
-    fields: dict[str, list[Any]] = {name: [0] * len(nodes) for name in _TEST_FIELDS}
-    fields |= {name: [NONE] * len(nodes) for name in _LIST_FIELDS}
-    for index, node in enumerate(nodes):
-        if "feature" not in node:
-            continue
-        name, branches, missing = node["feature"], node["branches"], node.get("missing") or 0
-        first, last = branches[0], branches[-1]
-        fields["feature"][index] = vocabulary.numbers[name]
-        fields["n_missing"][index] = missing > 0
-        if last["op"] == "==":
-            fields["kind"][index], codes = MULTIWAY, vocabulary.categories[name].codes
-            children = {branch["node"]: codes[branch["value"]] for branch in branches}
-            for child, branch in (children | ({missing: MISSING} if missing else {})).items():
-                fields["branch"][child], fields["sibling"][child] = branch, fields["child"][index]
-                fields["child"][index] = child
-            continue
-        kind = {"present": PRESENT, "<=": THRESHOLD, "==": EQUALS}[first["op"]]
-        left, right = first["node"], missing if kind == PRESENT else last["node"]
-        fields["kind"][index], fields["left"][index], fields["right"][index] = kind, left, right
-        fields["branch"][left], fields["branch"][right] = 0, 1
-        fields["missing_side"][index] = missing == right
-        if kind != PRESENT:
-            is_code = kind == EQUALS
-            value = vocabulary.categories[name].codes[first["value"]] if is_code else first["value"]
-            fields["value"][index] = value
-    return fields
-
-
-def _load_tree(learner: Learner, tree: Tree, document: Document) -> None:
-    described, width = document["nodes"], tree.counts.width
-    nodes = np.zeros(len(described), tree.nodes.dtype)
-    for name, column in _load_tests(learner.vocabulary, described).items():
-        nodes[name] = column
-    counts, recent = np.zeros((len(nodes), width)), np.zeros((len(nodes), 2 * width))
+def _describe(learner: Learner) -> Document:
+    engine, vocabulary = learner.engine, learner.vocabulary
+    engine.call(SETTLE)
+    engine.release_scratch()
+    held = vocabulary.held_classes()
+    classes = [
+        label for label in vocabulary.sorted_classes if vocabulary.class_numbers[label] in held
+    ]
+    trees = [_describe_tree(learner, tree, classes) for tree in engine.trees]
+    features, unit = _describe_features(learner, trees), engine.store.unit
+    # The first format is kept wherever it can say all, so that older readers go on working.
+    has_tuples = any(isinstance(feature["name"], tuple) for feature in features)
+    is_newer = has_tuples or unit != 1 or len(vocabulary.classes) > _FEW_CLASSES
+    for tree in trees:
+        tree["format"] = TREE_FORMATS[is_newer]
+    forest = {"format": FOREST_FORMATS[is_newer], "classes": classes, "trees": trees}
+    document = (forest if engine.rules.bagging else trees[0]) | (
+        {} if unit == 1 else {"unit": unit}
+    )
     if learner.is_regressor:
-        nodes["weight"] = [node["count"] for node in described]
-        nodes["mean"] = [node["mean"] for node in described]
-    else:
-        columns = [learner.vocabulary.class_numbers[label] for label in document["classes"]]
-        counts[:, columns] = [node["counts"] for node in described]
-        nodes["weight"] = counts.sum(axis=1)
-    if smoothing := document.get("smoothing"):
-        saved = np.array(smoothing["recent"], np.float64).reshape(len(nodes), -1)
-        nodes["fast_mass"], nodes["slow_mass"] = saved[:, 0], saved[:, 1]
-        recent[:, : saved.shape[1] - 2] = saved[:, 2:]
-        tree.mix.view()[:] = smoothing["mix"]
-        learner.engine.store.strengths.view()[:] = smoothing["strengths"]
-    tree.nodes.assign(nodes)
-    tree.counts.assign(counts)
-    tree.recent.assign(recent)
-    tree.answers.assign(np.full(counts.shape, np.nan))
-    tree.n_nodes = len(nodes)
+        document["task"] = "regression"
+    known = list(vocabulary.classes)
+    return document | {"known_classes": known, "features": features, "held": engine.now.held}
 
 
-def freeze(document: Document) -> Learner:
-    """Return a learner that predicts as a checked document's model did, and never learns."""
-    trees = trees_of(document)
-    criterion = layout.SQUARED_ERROR if document.get("task") == "regression" else layout.INFO_GAIN
-    rules = Rules(criterion, smoothing="smoothing" in trees[0], frozen=True, n_trees=len(trees))
-    learner = Learner(rules, (), None, 0)
-    _add_vocabulary(learner.vocabulary, document)
-    for tree, described in zip(learner.engine.trees, trees, strict=True):
-        _load_tree(learner, tree, described)
-    return learner
+def describe(learner: Learner) -> Document:
+    return learner.alone(_describe, learner)

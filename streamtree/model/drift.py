@@ -32,25 +32,28 @@ class DriftWatch:
 
     def __init__(self, detector: Any, scaled: bool) -> None:
         self._template, self._scaled = detector, scaled
+        # Of river's detectors, this one alone watches for a fall in successes.
+        self._wants_successes = any(kind.__name__ == "FHDDM" for kind in type(detector).__mro__)
         self.cuts = 0
         self.replay([])
 
     def replay(self, errors: Any) -> None:
-        self.errors, self._total = array.array("d"), 0.0
+        self.errors, self._total, self._count = array.array("d", errors), 0.0, 0
         self._detector = self._template.clone()
         for error in errors:
             self._show(error)
 
     def _show(self, error: float) -> None:
-        self.errors.append(error)
+        self._count += 1
         self._total += error
         if self._scaled and error:
             # Detectors expect values between 0 and 1.
-            error /= error + self._total / len(self.errors)
-        self._detector.update(error)
+            error /= error + self._total / self._count
+        self._detector.update(1 - error if self._wants_successes else error)
 
     def update(self, error: float) -> int | None:
         """Take one record's error. Return how many records to keep, if the model should be cut."""
+        self.errors.append(error)
         self._show(float(error))
         if not self._detector.drift_detected:
             if len(self.errors) == HISTORY:

@@ -1,44 +1,26 @@
-"""Columns of pandas, polars and pyarrow frames as arrays, and results as the caller's kind."""
+"""Frames as arrays, and results as the caller's kind of frame.
+
+narwhals tells the libraries apart. pandas is read as it is, since its columns may hold any object;
+all others are read through polars.
+"""
 
 import itertools
-import sys
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import narwhals as nw
 import numpy as np
 
 from streamtree.errors import RecordError
+from streamtree.model.tables import Column, Entries
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # Below this many rows, a Python dict finds a column's distinct values sooner than polars starts.
 _SMALL_COLUMN = 2000
-
-
-@dataclass(frozen=True)
-class Column:
-    """Floats with NaN for missing; or codes into `distinct`, with -1 for missing."""
-
-    items: NDArray[Any]
-    distinct: list[Any] | None = None
-
-    def cell(self, row: int) -> Any:
-        item = self.items[row].item()
-        return item if self.distinct is None else self.distinct[item] if item >= 0 else None
-
-    def cut(self, start: int, stop: int) -> Column:
-        items = self.items[start:stop]
-        if self.distinct is None or len(self.distinct) <= len(items):
-            return Column(items, self.distinct)
-        used, codes = np.unique(np.append(items, -1), return_inverse=True)
-        return Column(codes[:-1] - 1, [self.distinct[code] for code in used[1:].tolist()])
-
-
-def _is_from(library: str, value: Any) -> bool:
-    return library in sys.modules and type(value).__module__.partition(".")[0] == library
+_ENTRY_FIELDS = ["name", "number", "category"]
 
 
 def _factorise_text(cells: list[str | None]) -> Column:
@@ -79,61 +61,104 @@ def _polars_column(series: Any, as_numbers: bool) -> Column:
     return Column(items.astype(np.intp), distinct.to_list())
 
 
-def read_column(series: Any, *, as_numbers: bool) -> Column:
+def _pandas_column(series: Any, as_numbers: bool) -> Column:
+    if as_numbers and getattr(series.dtype, "kind", "O") in "iuf":
+        return Column(series.to_numpy(np.float64, na_value=np.nan))
+    if series.dtype == object:
+        return _factorise(series.tolist())
+    codes, distinct = series.factorize()
+    return Column(codes, distinct.tolist())
+
+
+def read_labels(y: Any, *, as_numbers: bool) -> Column:
     """Read a series or sequence. Without `as_numbers`, numbers are coded as any other value is."""
-    if _is_from("pyarrow", series):
-        import polars as pl
-
-        series = pl.Series(series)
-    if _is_from("polars", series):
-        return _polars_column(series, as_numbers)
-    kind = getattr(getattr(series, "dtype", None), "kind", "O")
-    if _is_from("pandas", series):
-        if as_numbers and kind in "iuf":
-            return Column(series.to_numpy(np.float64, na_value=np.nan))
-        if series.dtype != object:
-            codes, distinct = series.factorize()
-            return Column(codes, distinct.tolist())
-    elif as_numbers and kind in "iuf":
-        return Column(np.asarray(series, np.float64))
-    return _factorise(series.tolist() if hasattr(series, "tolist") else list(series))
+    if nw.dependencies.is_pandas_series(y):  # narwhals takes long to type a column of objects
+        return _pandas_column(y, as_numbers)
+    series = nw.from_native(y, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        if series.implementation.is_pandas():
+            return _pandas_column(series.to_native(), as_numbers)
+        return _polars_column(series.to_polars(), as_numbers)
+    if as_numbers and isinstance(y, np.ndarray) and y.dtype.kind in "iuf":
+        return Column(y.astype(np.float64))
+    return _factorise(y.tolist() if hasattr(y, "tolist") else list(y))
 
 
-def named_series(frame: Any) -> tuple[list[tuple[Any, Any]], int]:
-    """Return a frame's columns with their names, and its number of rows."""
-    if _is_from("polars", frame) and hasattr(frame, "get_columns"):
-        return [(series.name, series) for series in frame.get_columns()], frame.height
-    if _is_from("pandas", frame) and hasattr(frame, "columns"):
-        columns = list(frame.items())
-    elif _is_from("pyarrow", frame) and hasattr(frame, "column_names"):
-        columns = list(zip(frame.column_names, frame.columns, strict=True))
-    else:
-        raise RecordError(f"X is a pandas, polars or pyarrow frame, not {type(frame).__name__}")
-    if len(dict(columns)) < len(columns):
-        raise RecordError("two columns of X have the same name")
-    return columns, len(frame)
-
-
-def frame_like(frame: Any, names: Sequence[Any], table: NDArray[Any]) -> Any:
-    """Return `table` in the library of `frame`. Only pandas has names that are not strings."""
-    if _is_from("pandas", frame):
-        return type(frame)(table, index=frame.index, columns=list(names))
-    columns = {str(name): table[:, at] for at, name in enumerate(names)}
-    return type(frame).from_pydict(columns) if _is_from("pyarrow", frame) else type(frame)(columns)
-
-
-def series_like(frame: Any, items: NDArray[Any], labels: list[Any] | None) -> Any:
-    """Return numbers, or indexes into `labels` with -1 for none, in the library of `frame`."""
-    if _is_from("pandas", frame):
-        pandas = sys.modules["pandas"]
-        if labels is not None:
-            items = np.array([*labels, None], object)[items]
-        return pandas.Series(items, index=frame.index).infer_objects()
+def _read_entries(lists: list[Any]) -> Entries:
     import polars as pl
 
-    series = pl.Series(items)
-    if labels is not None:
-        mixed = len(set(map(type, labels))) > 1
-        choices = pl.Series([*map(str, labels), None] if mixed else [*labels, None])
-        series = choices.gather(items)
-    return sys.modules["pyarrow"].chunked_array(series) if _is_from("pyarrow", frame) else series
+    parts = [
+        pl.DataFrame({"item": series}).with_row_index("row").explode("item").unnest("item")
+        for series in lists
+    ]
+    items = pl.concat(parts, how="vertical_relaxed").drop_nulls("name")
+    if len(parts) > 1:
+        items = items.sort("row", maintain_order=True)
+    return Entries(
+        items["row"].to_numpy().astype(np.intp),
+        _polars_column(items["name"], False),
+        items["number"].cast(pl.Float64).to_numpy(),
+        _polars_column(items["category"], False),
+    )
+
+
+class Frame:
+    """A caller's frame."""
+
+    def __init__(self, X: Any) -> None:
+        try:
+            self._frame = nw.from_native(X, eager_only=True)
+        except nw.exceptions.DuplicateError:
+            raise RecordError("two columns of X have the same name") from None
+        except TypeError:
+            raise RecordError(
+                f"X is a pandas, polars, pyarrow or narwhals frame, not {type(X).__name__}"
+            ) from None
+        self._is_wrapped = nw.dependencies.is_narwhals_dataframe(X)
+        self._is_pandas = self._frame.implementation.is_pandas()
+        self.height, self.width = self._frame.shape
+
+    def read(
+        self, is_wanted: Callable[[Any], bool], is_nominal: Callable[[Any], bool]
+    ) -> tuple[dict[Any, Column], Entries | None]:
+        """Return the wanted columns, and the items of those that list sparse features."""
+        if self._is_pandas:
+            named = [pair for pair in self._frame.to_native().items() if is_wanted(pair[0])]
+            return {name: _pandas_column(each, not is_nominal(name)) for name, each in named}, None
+        columns, lists = {}, []
+        for series in self._frame.to_polars().get_columns():
+            fields = getattr(getattr(series.dtype, "inner", None), "fields", ())
+            if [field.name for field in fields] == _ENTRY_FIELDS:
+                lists.append(series)
+            elif is_wanted(name := series.name):
+                columns[name] = _polars_column(series, not is_nominal(name))
+        return columns, _read_entries(lists) if lists else None
+
+    def _returned(self, native: Any) -> Any:
+        return nw.from_native(native, allow_series=True) if self._is_wrapped else native
+
+    def with_table(self, names: Sequence[Any], table: NDArray[Any]) -> Any:
+        """Return `table` as this kind of frame. Only pandas has names that are not strings."""
+        if self._is_pandas:
+            native = self._frame.to_native()
+            return self._returned(type(native)(table, index=native.index, columns=list(names)))
+        columns = {str(name): table[:, at] for at, name in enumerate(names)}
+        return self._returned(nw.from_dict(columns, backend=self._frame.implementation).to_native())
+
+    def with_series(self, items: NDArray[Any], labels: list[Any] | None) -> Any:
+        """Return numbers, or indexes into `labels` with -1 for none, as this kind's series."""
+        backend = self._frame.implementation
+        if self._is_pandas:
+            if labels is not None:
+                items = np.array([*labels, None], object)[items]
+            series = backend.to_native_namespace().Series(
+                items, index=self._frame.to_native().index
+            )
+            return self._returned(series.infer_objects())
+        if labels is None:
+            return self._returned(nw.new_series("", items, backend=backend).to_native())
+        is_mixed = len(set(map(type, labels))) > 1
+        choices = nw.new_series(
+            "", [*(map(str, labels) if is_mixed else labels), None], backend=backend
+        )
+        return self._returned(choices[np.where(items < 0, len(labels), items)].to_native())

@@ -1,158 +1,141 @@
 """A model's state and its one-record operations. Estimators and snapshots are thin over this."""
 
-import io
-import reprlib
 import threading
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
-
-import numpy as np
 
 from streamtree.base.limits import MAX_TARGET, MAX_WEIGHT
 from streamtree.base.outcome import Answer, Label
-from streamtree.engine.compaction import compact
 from streamtree.engine.handle import Engine, Rules
 from streamtree.engine.operations import (
+    ANSWER,
     DONE,
+    FIND,
     FORGET,
     FULL,
+    KEEP_NEWEST,
     LEARN,
-    PREDICT,
-    SWOLLEN,
+    RELABEL,
+    TRY_ANSWER,
     TRY_LEARN,
     TRY_PREDICT,
     UNREAD,
-    row_bytes,
+    UPKEEP,
 )
-from streamtree.engine.tree.layout import NONE, SQUARED_ERROR, Model
+from streamtree.engine.tree.layout import NONE, SQUARED_ERROR
 from streamtree.errors import RecordError
+from streamtree.model.census import FIRST_CENSUS, set_first_columns
 from streamtree.model.drift import DriftWatch
-from streamtree.model.vocabulary import Name, Vocabulary, plain
+from streamtree.model.room import Room
+from streamtree.model.trail import last_path
+from streamtree.model.values import Name, check_label, check_target, check_weight
+from streamtree.model.vocabulary import Vocabulary
 
 _PLAIN_NUMBERS = (float, int)
 
 
-def check_weight(w: Any) -> int:
-    if (
-        isinstance(w, int | float | np.integer | np.floating)
-        and 1 <= w <= MAX_WEIGHT
-        and w % 1 == 0
-    ):
-        return int(w)
-    raise RecordError(f"a weight is a whole number from 1 to {MAX_WEIGHT:,}, not {reprlib.repr(w)}")
-
-
-def check_target(y: Any) -> float:
-    try:
-        if isinstance(target := plain(y), int | float) and abs(target) <= MAX_TARGET:
-            return float(target)
-    except TypeError:
-        pass
-    raise RecordError(f"the target {reprlib.repr(y)} is not a number of size up to {MAX_TARGET:g}")
-
-
-class _Exclusive:
-    """Keeps other threads out of a model, even their calls that take no lock."""
-
-    def __init__(self, lock: Any, model: Model) -> None:
-        self._lock, self._model = lock, model
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-        self._model.busy += 1
-
-    def __exit__(self, *error: Any) -> None:
-        self._model.busy -= 1
-        self._lock.release()
-
-
 class Learner:
-    """Work of several calls holds `lock`: even a prediction writes to the engine's memory."""
+    """Even a prediction writes to the engine's memory, so work of several calls goes `alone`."""
 
     def __init__(self, rules: Rules, nominal: Iterable[Name], detector: Any, seed: int) -> None:
         self.recipe = (rules, tuple(nominal), detector, seed)
         self.engine = Engine(rules, seed)
+        self.engine.model.next_census = FIRST_CENSUS
         self.vocabulary = Vocabulary(self.engine, nominal)
+        self.room = Room(self.engine, self.vocabulary)
         self.is_regressor = rules.criterion == SQUARED_ERROR
         self.drift = None if detector is None else DriftWatch(detector, self.is_regressor)
-        self._answer_lock = threading.RLock()
-        self.lock = _Exclusive(self._answer_lock, self.engine.model)
+        self.lock = threading.RLock()
         self._operate, self._address = self.engine.operate, self.engine.address
-        self._warned_of_budget = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from streamtree.model import storage
+    def alone[T](self, work: Callable[..., T], *arguments: Any) -> T:
+        """Do work with all other threads kept out, even their calls that take no lock.
 
-        saved = io.BytesIO()
-        storage.write_learner(self, saved, {})
-        return storage.unpickle_learner, (self.recipe, saved.getvalue())
+        It must not call this again. If it is interrupted, the next call first mends the model.
+        """
+        with self.lock:
+            model = self.engine.model
+            if model.busy:
+                self._recover()
+            model.busy = True
+            try:
+                result = work(*arguments)
+            except RecordError:  # raised before any change
+                model.busy = False
+                raise
+            self.vocabulary.keep_additions()
+            model.busy = False
+            return result
 
-    def predict(self, x: Any) -> int:
-        """Fill `engine.answer`, and return the likeliest class or NONE."""
-        winner = self._operate(self._address, PREDICT, x, 0.0, 0)
+    def _recover(self) -> None:
+        self.engine.mend()
+        if self.engine.now.learned == 0 and not self.engine.rules.frozen:
+            set_first_columns(self.engine, self.vocabulary, [])
+        self.vocabulary.recover()
+        if self.drift is not None:
+            self.drift.replay(self.drift.errors)
+
+    def answer(self, x: Any) -> int:
+        """Fill `engine.answer`, and return the likeliest class or NONE. Call it `alone`."""
+        winner = self._operate(self._address, ANSWER, x, 0.0, 0.0)
         if winner == UNREAD:
             record = self.vocabulary.check_record(x, known_only=True)
-            winner = self._operate(self._address, PREDICT, record, 0.0, 0)
+            winner = self._operate(self._address, ANSWER, record, 0.0, 0.0)
         return winner
 
+    def explain(self, x: Any) -> list[dict[str, Any]]:
+        """Return the steps of a record's path. Call it `alone`."""
+        self.answer(x)
+        return last_path(self.engine, self.vocabulary)
+
     def predict_label(self, x: Any) -> Label | None:
-        winner = self._operate(self._address, TRY_PREDICT, x, 0.0, 0)
+        winner = self._operate(self._address, TRY_PREDICT, x, 0.0, 0.0)
         if winner == UNREAD:
-            with self._answer_lock:
-                winner = self.predict(x)
+            winner = self.alone(self.answer, x)
         return None if winner == NONE else self.vocabulary.classes[winner]
 
+    def _try_answer(self, x: Any) -> int:
+        winner = self._operate(self._address, TRY_ANSWER, x, 0.0, 0.0)
+        return self.alone(self.answer, x) if winner == UNREAD else winner
+
+    def _shares(self) -> dict[Label, float]:
+        return dict(zip(self.vocabulary.sorted_classes, self.engine.answer.tolist()))  # noqa: B905
+
     def predict_probabilities(self, x: Any) -> dict[Label, float]:
-        with self._answer_lock:
-            if self.predict(x) == NONE:
-                return {}
-            return dict(zip(self.vocabulary.sorted_classes, self.engine.answer.tolist()))  # noqa: B905
+        with self.lock:
+            return {} if self._try_answer(x) == NONE else self._shares()
 
     def predict_number(self, x: Any) -> float:
-        with self._answer_lock:
-            self.predict(x)
+        with self.lock:
+            self._try_answer(x)
             return self.engine.answer.item()
 
-    def process(self, x: Any, y: Any, predict: bool, explain: bool) -> Answer:
+    def process(self, x: Any, y: Any, predict: bool, explain: bool, w: float = 1.0) -> Answer:
         prediction: Any = None
         shares: dict[Label, float] = {}
-        path, vocabulary = None, self.vocabulary
-        with self._answer_lock:
+        with self.lock:
+            path = self.alone(self.explain, x) if predict and explain else None
             if predict:
-                winner = self.predict(x)
+                winner = self._try_answer(x)
                 if self.is_regressor:
                     prediction = self.engine.answer.item()
                 elif winner != NONE:
-                    prediction = vocabulary.classes[winner]
-                    shares = dict(zip(vocabulary.sorted_classes, self.engine.answer.tolist()))  # noqa: B905
-                if explain:
-                    from streamtree.model.trail import last_path
-
-                    path = last_path(self)
+                    prediction, shares = self.vocabulary.classes[winner], self._shares()
             if y is None:
                 return Answer(prediction, shares, None, 0, path)
-            dropped = 0 if self.engine.rules.frozen else self.learn(x, y, 1)
-            label = check_target(y) if self.is_regressor else self._spelled(y)
-            return Answer(prediction, shares, label, dropped, path)
+            dropped = 0 if self.engine.rules.frozen else self.learn(x, y, w)
+            target = self._find_target(y)
+            if target is not None and not self.is_regressor:
+                target = self.vocabulary.classes[target]
+            return Answer(prediction, shares, target, dropped, path)
 
-    def _spelled(self, y: Any) -> Label | None:
-        number = self.vocabulary.find_class(self.vocabulary.check_label(y))
-        return None if number is None else self.vocabulary.classes[number]
-
-    def held_records(self) -> Iterator[tuple[dict[Name, Any], Any, int]]:
-        """Yield each held record with its label and weight, oldest first."""
-        store, vocabulary = self.engine.store, self.vocabulary
-        for row in range(self.engine.trees[0].oldest, store.end):
-            if weight := int(store.weights.view()[row]):
-                cells = zip(vocabulary.names, store.values.table()[row].tolist(), strict=False)
-                x = {name: value for name, value in cells if value == value}
-                for name in x.keys() & vocabulary.categories.keys():
-                    x[name] = vocabulary.categories[name].values[int(x[name])]
-                if self.is_regressor:
-                    yield x, float(store.targets.view()[row]), weight
-                else:
-                    yield x, vocabulary.classes[store.labels.view()[row]], weight
+    def _find_target(self, y: Any) -> Any:
+        """Return a number, or the slot of a class, or None for a new one."""
+        if self.is_regressor:
+            return check_target(y)
+        if type(y) in (str, int, bool) and y in self.vocabulary.class_numbers:
+            return self.vocabulary.class_numbers[y]
+        return self.vocabulary.find_class(check_label(y))
 
     def learn(self, x: Any, y: Any, w: Any) -> int:
         """Learn a record. Return how many records the drift detector then dropped."""
@@ -163,96 +146,88 @@ class Learner:
                 target = self.vocabulary.class_numbers.get(y)
             except TypeError:
                 target = None
-        is_plain = target is not None and type(w) is int and 0 < w <= MAX_WEIGHT
-        result = UNREAD
-        if is_plain and self.drift is None:
-            result = self._operate(self._address, TRY_LEARN, x, target, w)  # type: ignore[arg-type]
+        if type(w) not in _PLAIN_NUMBERS or not 0 < w <= MAX_WEIGHT:
+            w = check_weight(w)
+        if target is not None and self.drift is None:
+            result = self._operate(self._address, TRY_LEARN, x, target, w)
             if result == DONE:
                 return 0
-        with self.lock:
-            if result == SWOLLEN:
-                self.engine.release_scratch()
+            if result == UPKEEP:
+                self.alone(self.keep_up)
                 return 0
-            dropped = self._learn_plain(x, target, w) if is_plain and self.drift else None
-            return self._learn_unusual(x, y, w) if dropped is None else dropped
+        return self.alone(self._learn_slowly, x, y, w)
 
-    def _learn_plain(self, x: Any, target: Any, w: int) -> int | None:
+    def keep_up(self) -> None:
+        self.room.keep_up()
+        self.engine.release_scratch()
+
+    def _learn_plain(self, x: Any, target: Any, w: float) -> int | None:
         """Learn a record, unless the engine cannot read it or has no room."""
-        answer: float = self.predict(x) if self.drift else 0
+        answer: float = self.answer(x) if self.drift else 0
         if self.is_regressor:
             answer = self.engine.answer.item()
         result = self._operate(self._address, LEARN, x, target, w)
-        if result == SWOLLEN:
-            self.engine.release_scratch()
-        return None if result in (UNREAD, FULL) else self.watch(answer, target)
+        if result in (UNREAD, FULL):
+            return None
+        dropped = self.watch(answer, target)
+        if result == UPKEEP:
+            self.keep_up()
+        return dropped
 
-    def _learn_unusual(self, x: Any, y: Any, w: Any) -> int:
+    def _learn_slowly(self, x: Any, y: Any, w: float) -> int:
         """Check all of a record, and only then add what is new in it and learn it."""
-        vocabulary, weight = self.vocabulary, check_weight(w)
+        vocabulary, target, due = self.vocabulary, self._find_target(y), self.engine.now.learned + 1
+        if self.drift and target is not None:
+            dropped = self._learn_plain(x, target, w)
+            if dropped is not None:
+                return dropped
         record = vocabulary.check_record(x, known_only=False)
-        target: float | None
-        if self.is_regressor:
-            target = check_target(y)
-        elif (target := vocabulary.find_class(label := vocabulary.check_label(y))) is None:
-            vocabulary.check_room(0, 1)
-            target = len(vocabulary.classes)
-            vocabulary.add_classes([label])
-        self.make_room(1)
-        vocabulary.add_record(record)
-        dropped = self._learn_plain(record, target, weight)
+        if target is None:
+            vocabulary.slot_for_class()
+        self.room.for_rows(1)
+        self.room.for_features(record)
+        if target is None:
+            target = vocabulary.add_class(check_label(y), due)
+        vocabulary.add_record(record, due)
+        if due == 1:
+            set_first_columns(self.engine, vocabulary, list(vocabulary.numbers.values()))
+        dropped = self._learn_plain(record, target, w)
         assert dropped is not None, "the engine takes every checked record"
         return dropped
 
     def watch(self, answer: float, target: float) -> int:
         """Show the detector a learned record's error. Return how many records it had dropped."""
-        if self.drift is None or self.engine.trees[0].held == 1:  # an empty model makes no guess
+        if self.drift is None or (held := self.engine.now.held) == 1:  # no guess was made
             return 0
         kept = self.drift.update(abs(answer - target) if self.is_regressor else answer != target)
-        return 0 if kept is None else self.engine.keep_newest(kept)
+        if kept is None or kept >= held:
+            return 0
+        self.engine.call(KEEP_NEWEST, kept)
+        return held - kept
 
-    def forget(self, x: Any, y: Any) -> None:
-        with self.lock:
-            vocabulary = self.vocabulary
-            try:
-                record = vocabulary.check_record(x, known_only=False)
-                if self.is_regressor:
-                    target: float | None = check_target(y)
-                else:
-                    target = vocabulary.find_class(vocabulary.check_label(y))
-            except RecordError as error:
-                raise KeyError(f"no held record matches: {error}") from None
-            if target is None or self._operate(self._address, FORGET, record, target, 0) < 0:
-                raise KeyError("no held record has these features and this label")
+    def _find_row(self, x: Any, y: Any) -> int:
+        record, target = self.vocabulary.check_record(x, known_only=False), self._find_target(y)
+        if target is None:
+            return NONE
+        return max(self._operate(self._address, FIND, record, target, 0.0), NONE)
+
+    def forget(self, x: Any, y: Any) -> bool:
+        """Remove the newest held record that equals this one, if there is one. Call it `alone`."""
+        if (row := self._find_row(x, y)) != NONE:
+            self.engine.call(FORGET, row)
             self.engine.release_scratch()
+        return row != NONE
 
-    def make_room(self, count: int) -> None:
-        """Let the store take `count` more records. This may forget unused nominal codes."""
-        store, tree = self.engine.store, self.engine.trees[0]
-        if store.end + count <= store.weights.length:
-            return
-        if tree.oldest and tree.held < store.window:
-            self._warn_of_budget()
-        if store.end - tree.held >= tree.held // 16:
-            self.tidy()
-        # A small store doubles, since making room takes as long as learning 30 records.
-        needed = store.end + count + max(store.end // 8, min(store.end, 1024)) + 16
-        if needed > store.weights.length:
-            self.engine.resize_rows(needed)
-
-    def tidy(self) -> None:
-        """Let go of the space and the nominal values of records that are no longer held."""
-        if self.engine.store.end > self.engine.trees[0].held:
-            compact(self.engine)
-            self.vocabulary.sweep()
-
-    def _warn_of_budget(self) -> None:
-        store, tree = self.engine.store, self.engine.trees[0]
-        fitting = store.budget // row_bytes(tree.n_features, store.n_trees)
-        if tree.held >= fitting and not self._warned_of_budget:
-            self._warned_of_budget = True
-            warnings.warn(
-                f"the window is cut to {fitting:,} records, to keep {tree.n_features:,} features "
-                f"within {store.budget / 2**30:g} GiB; window=None holds all records",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+    def relabel(self, x: Any, old: Any, new: Any) -> bool:
+        """Change that record's label instead. Call it `alone`."""
+        target = self._find_target(new)
+        try:
+            row = self._find_row(x, old)
+        except RecordError:
+            return False
+        if row != NONE:
+            if target is None:
+                target = self.vocabulary.add_class(check_label(new), 0)
+            self.engine.call(RELABEL, row, target)
+            self.engine.release_scratch()
+        return row != NONE

@@ -1,171 +1,57 @@
-"""Feature names, nominal values and labels, and the numbers that the engine knows them by."""
+"""Feature names and labels, and the slots that the engine knows them by."""
 
-import bisect
-import math
-import numbers
 import re
 import reprlib
-import struct
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from streamtree.base.limits import MAX_CLASSES, MAX_FEATURES
+from streamtree.base.limits import MAX_CLASSES
 from streamtree.base.outcome import Label
+from streamtree.engine.count_blocks import read_counts
 from streamtree.engine.handle import Engine
+from streamtree.engine.operations import FREE_CLASS
+from streamtree.engine.tree.layout import NONE
 from streamtree.errors import RecordError
+from streamtree.model.categories import Categories
+from streamtree.model.values import (
+    Name,
+    Value,
+    check_name,
+    plain,
+    ranks,
+    sort_key,
+    spelling,
+    storable,
+)
 
-Name = str | int
-Value = str | int | float | bool
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_ALWAYS_PLAIN = (str, int, bool)
-_TYPE_RANKS = {bool: 0, int: 1, float: 1, str: 2}
-
-
-def sort_key(value: Value) -> tuple[int, Any]:
-    """Order names, values and labels by type (bools, numbers, strings), then by value."""
-    return _TYPE_RANKS[type(value)], value
-
-
-def ranks(values: list[Any]) -> list[int]:
-    places = {value: place for place, value in enumerate(sorted(values, key=sort_key))}
-    return [places[value] for value in values]
-
-
-def plain(value: Any) -> Value | None:
-    """Return a value as a built-in type, or None if it is missing. Raise TypeError otherwise."""
-    if type(value) in _ALWAYS_PLAIN:
-        return value
-    if type(value) is float:
-        return value if value == value else None
-    if isinstance(value, str):
-        return str.__getitem__(value, slice(None))
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    if isinstance(value, numbers.Number) and not isinstance(value, complex):
-        return None if math.isnan(real := float(value)) else real  # type: ignore[arg-type]
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    raise TypeError
-
-
-def _storable(value: Value) -> Value:
-    """Return a name, label or nominal value in the one spelling that strict JSON can hold."""
-    if isinstance(value, str):
-        value.encode()  # refuses lone surrogates
-    elif not isinstance(value, bool):
-        if not -(2**63) <= value < 2**63:
-            raise ValueError
-        if value == int(value):
-            return int(value)
-    return value
-
-
-def _spelling(value: Value) -> bytes:
-    """Return bytes that sort as `sort_key` does."""
-    if isinstance(value, str):
-        return b"\2" + value.encode()
-    if isinstance(value, bool):
-        return bytes([0, value])
-    (bits,) = struct.unpack(">Q", struct.pack(">d", value))
-    ascending = bits ^ (2**64 - 1 if bits >> 63 else 2**63)
-    return struct.pack(">BQQ", 1, ascending, int(value) + 2**63)
-
-
-class Categories:
-    """The values of one nominal feature. Codes of values that are no longer held are reused."""
-
-    def __init__(self, engine: Engine, number: int) -> None:
-        self._engine, self._number = engine, number
-        self.codes: dict[Value, int] = {}
-        self.values: list[Value | None] = []
-        self._free: list[int] = []
-        self._spelled = 0
-        engine.feature(number).codes = id(self.codes)
-
-    def add(self, values: list[Value]) -> None:
-        """Give codes to values that have none."""
-        codes = []
-        for value in values:
-            if not self._free:
-                self._free.append(len(self.values))
-                self.values.append(None)
-            codes.append(self._free.pop())
-            self.values[codes[-1]] = value
-        self._spell(codes, values)
-        self.codes.update(zip(values, codes, strict=True))
-
-    def restore(self, values: list[Value | None]) -> None:
-        self.values = values
-        self._free = [code for code, value in enumerate(values) if value is None]
-        self.codes.update((value, code) for code, value in enumerate(values) if value is not None)
-        self._spelled = 0
-        self._spell(list(self.codes.values()), list(self.codes))
-
-    def _spell(self, codes: list[int], values: list[Value]) -> None:
-        feature = self._engine.feature(self._number)
-        spellings = [_spelling(value) for value in values]
-        end = self._spelled + sum(map(len, spellings))
-        if feature.spellings.length < end:
-            feature.spellings.resize(end * 3 // 2)
-        if feature.extents.length < 2 * len(self.values):
-            feature.extents.resize(4 * len(self.values))
-        feature.spellings.view()[self._spelled : end].data[:] = b"".join(spellings)
-        extents = feature.extents.view().data
-        for code, spelling in zip(codes, spellings, strict=True):
-            extents[2 * code] = self._spelled
-            self._spelled += len(spelling)
-            extents[2 * code + 1] = self._spelled
-        feature.n_codes = len(self.values)
-
-    def sweep(self, column: np.ndarray) -> None:
-        """Forget the values whose codes are not in `column`."""
-        is_held = np.zeros(len(self.values) + 1, bool)
-        is_held[np.fmax(column, -1).astype(np.intp)] = True
-        is_held[self._free] = True
-        for code in np.flatnonzero(~is_held[:-1]).tolist():
-            value = self.values[code]
-            # True and 1 are one value, spelled as first seen. That must not depend on sweeps.
-            if value is not None and value not in (0, 1):
-                del self.codes[value]
-                self.values[code] = None
-                self._free.append(code)
-        extents = self._engine.feature(self._number).extents.view()[: 2 * len(self.values)]
-        if self._spelled > 2 * (extents[1::2] - extents[::2]).sum():
-            self.restore(self.values)
 
 
 class Vocabulary:
-    """Checks records, and adds what is new in them. Checking changes nothing."""
+    """Checks records, and adds what is new in them. Checking changes nothing.
+
+    What is added is `due` at a count of records learned. `recover` withdraws it if that never came.
+    """
 
     def __init__(self, engine: Engine, declared_nominal: Iterable[Name]) -> None:
         self._engine, self._declared = engine, frozenset(declared_nominal)
-        self.names: list[Name] = []
-        self._name_keys: list[tuple[int, Any]] = []  # in order
         self.numbers: dict[Name, int] = {}
+        self.names: list[Any] = []  # None in a free slot
+        self.spellings: list[bytes] = []
+        self._free: list[int] = []  # the lowest last
         self.categories: dict[Name, Categories] = {}
         self.classes: list[Label] = []
         self.sorted_classes: list[Label] = []
         self.class_numbers: dict[Any, int] = {}
-        engine.model.feature_numbers = id(self.numbers)
+        self._names_due: list[tuple[int, Name]] = []
+        self._classes_before: list[tuple[int, list[Label]]] = []
+        engine.model.feature_numbers, engine.store.spellings = id(self.numbers), id(self.spellings)
 
     def is_nominal(self, name: Name, value: Value) -> bool:
         if name in self.numbers:
             return name in self.categories
         return isinstance(value, str | bool) or name in self._declared
-
-    @staticmethod
-    def check_name(name: Any) -> Name:
-        try:
-            if isinstance(known := plain(name), str | int) and not isinstance(known, bool):
-                _storable(known)
-                return known
-        except TypeError, ValueError:
-            pass
-        raise RecordError(f"the feature name {reprlib.repr(name)} is not a string or an int")
 
     def check_value(self, name: Name, value: Any) -> Value | None:
         try:
@@ -173,7 +59,7 @@ class Vocabulary:
             if checked is None:
                 return None
             if self.is_nominal(name, checked):
-                return _storable(checked)
+                return storable(checked)
             if not isinstance(checked, str | bool):
                 return float(checked)
             cause = "it is a number feature"
@@ -190,38 +76,17 @@ class Vocabulary:
         if not isinstance(x, Mapping) and not hasattr(x, "items"):
             raise RecordError(f"a record is a dict of features, not {type(x).__name__}")
         record: dict[Name, Value] = {}
+        numbers, categories = self.numbers, self.categories
         for name, value in x.items():
-            is_known = type(name) is str and name in self.numbers
-            if is_known and type(value) is float and value == value and name not in self.categories:
+            is_known = type(name) is str and name in numbers
+            is_number = type(value) in (float, int) and -1e300 < value < 1e300
+            if is_known and is_number and name not in categories:
                 record[name] = value
-            elif name in self.numbers or not known_only:
-                name = name if is_known else self.check_name(name)
+            elif name in numbers or not known_only:
+                name = name if is_known else check_name(name)
                 if (checked := self.check_value(name, value)) is not None:
                     record[name] = checked
-        self.check_room(len(self._new_names(record)), 0)
         return record
-
-    def _new_names(self, record: dict[Name, Value]) -> list[Name]:
-        return [name for name in record if name not in self.numbers]
-
-    def check_room(self, new_features: int, new_classes: int) -> None:
-        if len(self.names) + new_features > MAX_FEATURES:
-            raise RecordError(f"a model takes at most {MAX_FEATURES:,} features")
-        if len(self.classes) + new_classes > MAX_CLASSES:
-            raise RecordError(
-                f"a classifier takes at most {MAX_CLASSES:,} classes; use the regressor for numbers"
-            )
-
-    @staticmethod
-    def check_label(y: Any) -> Label:
-        try:
-            label = plain(y)
-            if label is not None and not isinstance(label := _storable(label), float):
-                return label
-        except TypeError, ValueError:
-            pass
-        advice = "; for a number, use the regressor" if isinstance(y, float) and y == y else ""
-        raise RecordError(f"the label {reprlib.repr(y)} is not a string, an int or a bool{advice}")
 
     def find_class(self, label: Label) -> int | None:
         """Return the class that is this label, or that Python or JSON would confuse with it."""
@@ -237,53 +102,99 @@ class Vocabulary:
         number = known.get(label == "true") if label in ("true", "false") else None
         return number if number is not None and isinstance(self.classes[number], bool) else None
 
-    def add_classes(self, labels: list[Label]) -> None:
-        classes = self.classes + labels
-        self._engine.set_classes(ranks(classes))
+    def slot_for_class(self) -> int:
+        """Return the slot that a new class would take. At the limit, that of one no longer held."""
+        if len(self.classes) < MAX_CLASSES:
+            return len(self.classes)
+        free = set(range(MAX_CLASSES)) - self.held_classes()
+        if not free:
+            raise RecordError(
+                f"a classifier holds at most {MAX_CLASSES:,} classes; use the regressor for numbers"
+            )
+        return min(free)
+
+    def held_classes(self) -> set[int]:
+        roots = [read_counts(tree, [0]) for tree in self._engine.trees]
+        return {number for root in roots for number in root.label[root.weight > 0].tolist()}
+
+    def add_class(self, label: Label, due: int) -> int:
+        slot, classes = self.slot_for_class(), self.classes
+        self._classes_before.append((due, classes))
+        if slot < len(classes):
+            self._engine.call(FREE_CLASS, slot)
+        self.set_classes([*classes[:slot], label, *classes[slot + 1 :]])
+        return slot
+
+    def set_classes(self, classes: list[Label]) -> None:
         self.classes, self.sorted_classes = classes, sorted(classes, key=sort_key)
         self.class_numbers = {label: number for number, label in enumerate(classes)}
+        self._engine.set_classes(ranks(classes))
 
-    def add_features(self, features: list[tuple[Name, bool]]) -> None:
-        """Add features, each a name and whether it is nominal."""
-        engine = self._engine
-        engine.reserve_features(len(self.names) + len(features))
-        for name, nominal in features:
-            number = len(self.names)
-            engine.feature(number).nominal = nominal
+    def add_feature(self, name: Name, nominal: bool, due: int = 0) -> None:
+        """Add a sparse feature, in the lowest free slot."""
+        self._names_due.append((due, name))
+        self._place(name, nominal, self._free.pop() if self._free else len(self.names))
+
+    def _place(self, name: Name | None, nominal: bool, number: int) -> None:
+        self._engine.reserve_features(number + 1)
+        feature, spelled = self._engine.feature(number), b"" if name is None else spelling(name)
+        feature.nominal, feature.column, feature.hash = nominal, NONE, zlib.crc32(spelled)
+        feature.name = feature.n_codes = 0
+        self.spellings[number : number + 1], self.names[number : number + 1] = [spelled], [name]
+        self._engine.model.answered = False
+        if name is not None:
             if nominal:
-                self.categories[name] = Categories(engine, number)
-            engine.feature(number).name = id(name)
-            self.names.append(name)
-            self.numbers[name] = number
-        self._rank_names(len(self.names) - len(features))
-        engine.store.n_features, engine.model.answered = len(self.names), False
+                self.categories[name] = Categories(self._engine, number)
+            self.numbers[name], feature.name = number, id(name)
 
-    def _rank_names(self, n_ranked: int) -> None:
-        """Rank the names after the first `n_ranked`. Sparse records bring them a few at a time."""
-        name_ranks = self._engine.store.features.view()["rank"]
-        for number in range(n_ranked, len(self.names)):
-            key = sort_key(self.names[number])
-            name_ranks[number] = rank = bisect.bisect(self._name_keys, key)
-            self._name_keys.insert(rank, key)
-            if rank < number:
-                name_ranks[:number] += name_ranks[:number] >= rank
+    def restore_features(self, names: list[Any], values: dict[int, list[Any]]) -> None:
+        """Fill an empty vocabulary, slot by slot. `values` has those of the nominal features."""
+        self._engine.reserve_features(len(names))
+        for number, name in enumerate(names):
+            self._place(name, number in values, number)
+        for number, known in values.items():
+            self.categories[names[number]].restore(known)
+        self.free_features([])
 
-    def add_record(self, record: dict[Name, Value]) -> None:
+    def free_features(self, numbers: Iterable[int]) -> None:
+        """Free the slots of sparse features that no stored record has."""
+        for number in numbers:
+            self._engine.feature(number).name = 0
+            self.numbers.pop(self.names[number], None)
+            self.categories.pop(self.names[number], None)
+            self.names[number], self.spellings[number] = None, b""
+        self._free = [number for number, name in enumerate(self.names) if name is None][::-1]
+
+    def add_record(self, record: dict[Name, Value], due: int) -> None:
         """Add what is new in a checked record. Names go in order, whatever the dict's order."""
-        if new_names := sorted(self._new_names(record), key=sort_key):
-            self.add_features([(name, self.is_nominal(name, record[name])) for name in new_names])
+        for name in sorted(self.new_names(record), key=spelling):
+            self.add_feature(name, self.is_nominal(name, record[name]), due)
         for name in record.keys() & self.categories.keys():
             if record[name] not in self.categories[name].codes:
                 self.categories[name].add([record[name]])
 
-    def sweep(self) -> None:
-        """Forget the nominal values that no record of a compacted store has."""
-        values = self._engine.store.values.table()[: self._engine.store.end]
-        for name, categories in self.categories.items():
-            categories.sweep(values[:, self.numbers[name]])
+    def new_names(self, record: dict[Name, Value]) -> list[Name]:
+        return [name for name in record if name not in self.numbers]
 
-    def describe_features(self) -> list[dict[str, Any]]:
-        return [
-            {"name": name, "kind": "nominal" if name in self.categories else "numeric"}
-            for name in self.names
+    def keep_additions(self) -> None:
+        self._names_due.clear()
+        self._classes_before.clear()
+
+    def recover(self) -> None:
+        """After an interruption: withdraw what was never learned, and mend what was half done."""
+        learned = self._engine.now.learned
+        for due, name in self._names_due:
+            if due > learned:
+                self.numbers.pop(name, None)
+        lost = [
+            number for number, name in enumerate(self.names) if self.numbers.get(name) != number
         ]
+        self.free_features(lost)
+        for name in self.categories.keys() - self.numbers.keys():
+            del self.categories[name]
+        for categories in self.categories.values():
+            categories.rebuild()
+        earlier = [classes for due, classes in self._classes_before if due > learned]
+        if earlier or self.classes:
+            self.set_classes(earlier[0] if earlier else self.classes)
+        self.keep_additions()

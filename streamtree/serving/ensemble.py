@@ -6,7 +6,7 @@ import numpy as np
 
 from streamtree.base.labels import label_text
 from streamtree.base.outcome import Label, Outcome
-from streamtree.base.snapshot_format import FOREST_FORMAT, trees_of
+from streamtree.base.snapshot_format import FOREST_FORMATS, trees_of
 from streamtree.errors import FormatError, SettingsError
 from streamtree.estimators.snapshot import Snapshot
 from streamtree.kafka.model_names import is_partition_model
@@ -41,7 +41,7 @@ class Ensemble(Snapshot):
         documents = [member._document() for member in members]
         records = sum(document["run"]["records"] for document in documents)
         own = {
-            "format": FOREST_FORMAT,
+            "format": FOREST_FORMATS[-1],
             "trees": [tree for document in documents for tree in trees_of(document)],
             "fields": _merged_fields([document["fields"] for document in documents]),
             "run": {"records": records},

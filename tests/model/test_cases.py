@@ -14,9 +14,10 @@ import polars as pl
 import pytest
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIForestClassifier, ITIRegressor, Snapshot
-from streamtree.base.limits import MAX_CLASSES, MAX_FEATURES
+from streamtree.base.limits import MAX_CLASSES
 from streamtree.errors import RecordError, SettingsError
 from streamtree.estimators import parameters
+from streamtree.model import room
 from tests.model.streams import fed, noisy_stream
 
 both = pytest.mark.parametrize("make", [ID5RClassifier, lambda: ITIClassifier(min_gain=0)])
@@ -27,7 +28,7 @@ def accuracy(model, records):
 
 
 @pytest.mark.parametrize(
-    "make", [ID5RClassifier, lambda: ITIClassifier(min_gain=0, smoothing=False)]
+    "make", [ID5RClassifier, lambda: ITIClassifier(tolerance=0, min_gain=0, smoothing=False)]
 )
 def test_a_tree_thousands_of_levels_deep_needs_no_recursion(make, tmp_path):
     records = [({"x": i}, i % 2, 1) for i in range(3000)]
@@ -179,18 +180,19 @@ def test_loading_takes_no_second_copy(tmp_path):
     assert peak < 1.2 * size
 
 
-def test_too_many_classes_or_features_are_refused():
+def test_too_many_classes_or_features_are_refused(monkeypatch):
+    monkeypatch.setattr(room, "MAX_HELD_FEATURES", 10_000)
     model = ITIClassifier(max_depth=0)
     outcome = model.process_many(pl.DataFrame(), pl.Series(range(MAX_CLASSES + 2)))
     assert list(outcome.refused) == [MAX_CLASSES, MAX_CLASSES + 1]
     with pytest.raises(RecordError, match="at most 10,000 features"):
-        model.learn_one(dict.fromkeys(range(MAX_FEATURES + 1), 1.0), 0)
+        model.learn_one(dict.fromkeys(range(10_001), 1.0), 0)
     with pytest.raises(RecordError, match="regressor"):
         model.learn_one({}, 0.5)
 
 
 def test_the_window_is_cut_to_the_memory_budget_and_says_so(monkeypatch):
-    monkeypatch.setattr(parameters, "MEMORY_BUDGET", 6400)
+    monkeypatch.setattr(parameters, "MEMORY_BUDGET", 100 * (5 * 8 + 16 + 26))
     with pytest.warns(RuntimeWarning, match="cut to 100 records"):
         model = fed(ITIClassifier(), noisy_stream(0, 400))
     assert model.stats["records_held"] == 100

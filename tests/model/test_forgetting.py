@@ -9,9 +9,8 @@ import pytest
 from river import drift
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIForestClassifier, ITIRegressor
-from streamtree.estimators.registry import DETECTORS, build_model
+from streamtree.estimators.registry import DETECTORS, build_model, read_model
 from streamtree.model.drift import records_since_rise
-from streamtree.model.storage import read_model
 from tests.model.streams import fed, noisy_stream
 
 MODELS = [ITIClassifier, ID5RClassifier, ITIRegressor, ITIForestClassifier]

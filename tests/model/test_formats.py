@@ -8,7 +8,7 @@ import pytest
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIRegressor, Snapshot
 from streamtree.errors import FormatError
-from streamtree.model.storage import read_model
+from streamtree.estimators.registry import read_model
 from tests.model.streams import awkward_stream, fed, noisy_stream
 
 STORED = Path(__file__).with_name("stored")
@@ -26,10 +26,10 @@ def test_any_damage_to_a_saved_model_is_noticed():
 
 
 def test_newer_formats_and_other_models_are_named(tmp_path):
-    with pytest.raises(FormatError, match="format 2; upgrade"):
-        read_model(io.BytesIO(b"streamtree.model/2\n"))
+    with pytest.raises(FormatError, match="format 999; upgrade"):
+        read_model(io.BytesIO(b"streamtree.model/999\n"))
     with pytest.raises(FormatError, match="newer format"):
-        Snapshot.from_dict({"format": "streamtree.tree/2"})
+        Snapshot.from_dict({"format": "streamtree.tree/999"})
     ITIRegressor().save(tmp_path / "model")
     with pytest.raises(FormatError, match="holds an ITIRegressor"):
         ITIClassifier.load(tmp_path / "model")

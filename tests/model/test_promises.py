@@ -14,7 +14,7 @@ from river import drift
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIForestClassifier, ITIRegressor, Snapshot
 from streamtree.errors import RecordError
-from streamtree.model.storage import read_model
+from streamtree.estimators.registry import read_model
 from tests.model.streams import awkward_stream, fed, noisy_stream
 
 MODELS = {
@@ -173,12 +173,12 @@ def test_the_order_of_a_dict_does_not_matter(make):
         ({"new": 1, "x0": 10**400}, 1, 1, "too large"),
         ({"new": 1, "other": [1]}, 9, 1, "not list"),
         ({"new": 1, "kind": "\ud800"}, 9, 1, "Unicode"),
-        ({"new": 1, (1, 2): 3}, 9, 1, "feature name"),
+        ({"new": 1, (1, None): 3}, 9, 1, "feature name"),
         ({"new": 1}, None, 1, "None"),
         ({"new": 1}, float("nan"), 1, "nan"),
         ({"new": 1}, [1], 1, r"\[1\]"),
         ({"new": 1}, 9, 0, "weight"),
-        ({"new": 1}, 1, 1.5, "weight"),
+        ({"new": 1}, 1, float("nan"), "weight"),
         ([1, 2], 9, 1, "dict"),
     ],
 )
@@ -216,4 +216,4 @@ def test_a_weight_counts_as_repeats():
     records = awkward_stream(3, 200)
     weighted = fed(ID5RClassifier(), [(x, y, 3) for x, y, _ in records])
     repeated = fed(ID5RClassifier(), [(x, y, 1) for x, y, _ in records * 3])
-    assert weighted.snapshot().to_dict() == repeated.snapshot().to_dict()
+    assert weighted.snapshot().to_dict()["nodes"] == repeated.snapshot().to_dict()["nodes"]

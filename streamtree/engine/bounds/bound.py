@@ -33,7 +33,7 @@ def entry_gain(store: Store, node: Node) -> float:
     caution = store.tolerance * node.cost / 2
     if caution > MOST_CAUTION * bit:
         # Where records cost under a quarter of a bit, setting one rare record apart gains more.
-        rarity = most(math.log2(node.weight * bit / (4 * node.cost)), 0.0)
+        rarity = most(math.log2(node.weight / store.unit * bit / (4 * node.cost)), 0.0)
         caution = least(caution, (MOST_CAUTION + rarity) * bit)
     return least(
         store.min_gain * bit + caution, required_gain(store, node) + slack(store, node) / 2
@@ -44,7 +44,7 @@ def entry_gain(store: Store, node: Node) -> float:
 def can_stay(tree: Tree, index: int) -> bool:
     """Return whether an inner node may split, and its test still separates its records."""
     node = tree.nodes[index]
-    if not may_split(tree.store, node) or node.unmeasured:
+    if not may_split(tree.store, node) or node.gap.unmeasured:
         return False
     if node.kind == MULTIWAY:
         return tree.nodes[node.child].sibling != NONE
@@ -56,10 +56,12 @@ def holds(tree: Tree, index: int) -> bool:
     store, node = tree.store, tree.nodes[index]
     tie = tie_margin(store, node)
     if node.kind == LEAF:
-        if node.uniform or not may_split(store, node):
+        if node.search.uniform or not may_split(store, node):
             return True
-        highest_gain = node.cost - node.limit
-        if node.patience > 0 and highest_gain <= required_gain(store, node) + slack(store, node):
+        highest_gain = node.cost - node.search.limit
+        if node.search.patience > 0 and highest_gain <= required_gain(store, node) + slack(
+            store, node
+        ):
             return True
         return highest_gain < entry_gain(store, node) - tie
     if not can_stay(tree, index):
@@ -67,4 +69,4 @@ def holds(tree: Tree, index: int) -> bool:
     cost, allowed = test_cost(tree, index), slack(store, node)
     if node.cost - cost < required_gain(store, node) - allowed - tie:
         return False
-    return standing(tree, index, cost) + tie <= node.limit + allowed
+    return standing(tree, index, cost) + tie <= node.search.limit + allowed

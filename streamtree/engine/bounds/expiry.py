@@ -7,18 +7,24 @@ A large node keeps the floors of a core of its rows, and scores only those on ei
 
 import math
 
-from streamtree.engine.bounds.floors import CHUNK, choose_all, score_chunks, set_limit
+from streamtree.engine.bounds.floors import choose_all, chunk_rows, score_chunks, set_limit
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.memory import Span, i32
 from streamtree.engine.jit.primitives import least, most, part
-from streamtree.engine.tree.costs import one_bit, slack
-from streamtree.engine.tree.layout import CHI_SQUARE, GAIN_RATIO, Tree
+from streamtree.engine.tree.costs import one_bit, slack, test_cost
+from streamtree.engine.tree.criteria import is_chi_square, is_ratio
+from streamtree.engine.tree.layout import LEAF, Tree
 from streamtree.engine.tree.nodes import fetch_rows
-from streamtree.engine.tree.sorting import partition_rows, select_newest
+from streamtree.engine.tree.records import tested_value
+from streamtree.engine.tree.routing import branch_of, child_at
+from streamtree.engine.tree.sorting import partition_rows, select_newest, sort_rows
+from streamtree.engine.tree.statistics import share_of_cost
 
 # The share of its slack that a node first spends on leaving its oldest rows out of the floors, and
 # the least that is worth spending.
 FIRST_RESERVE, LEAST_RESERVE = 0.5, 0.05
+# The largest share of its rows that a node leaves out.
+LONGEST_REACH = 0.5
 # The slack, in bits, from which a node can afford the 5 bits or so that a core costs its floors.
 CORE_SLACK = 14.0
 # A node that leaves out more than this share of its rows is reviewed too seldom to need a core.
@@ -32,32 +38,62 @@ def _add_to_core(tree: Tree, index: int, rows: Span[i32], n_chosen: int) -> None
     work = tree.work
     score_chunks(tree, index, rows, n_chosen)
     for at in range(n_chosen):
-        feature = work.chosen[at]
-        tree.cores[index, feature] = (
-            tree.cores[index, feature] + work.tests[feature].floor
+        choice = work.chosen[at]
+        tree.cores[index, choice] = (
+            tree.cores[index, choice] + work.tests[choice].floor
         ) * _ROUND_DOWN
-    tree.nodes[index].core_to = tree.nodes[index].newest + 1
+    tree.nodes[index].search.core_to = tree.nodes[index].newest + 1
 
 
 @inlined
 def _outside_core(tree: Tree, index: int, rows: Span[i32], n_chosen: int) -> Span[i32]:
     """Renew or extend the core, and return those of the covered `rows` that it leaves out."""
     node, work = tree.nodes[index], tree.work
-    if node.core_from < node.covers_from:
+    if node.search.core_from < node.search.covers_from:
         # This gap balances renewing the core against scoring the gap at each review.
         size = rows.length - int(math.sqrt((node.size - rows.length) * node.size / 2))
-        node.core_from = select_newest(work, rows, size, node.covers_from, node.covers_to)
+        node.search.core_from = select_newest(
+            work, rows, size, node.search.covers_from, node.search.covers_to
+        )
         for at in range(n_chosen):
             tree.cores[index, work.chosen[at]] = 0.0
         _add_to_core(tree, index, part(rows, 0, size), n_chosen)
         return part(rows, size, rows.length - size)
-    in_core = partition_rows(work, rows, node.core_from, node.core_to)
+    in_core = partition_rows(work, rows, node.search.core_from, node.search.core_to)
     rows = part(rows, in_core, rows.length - in_core)
-    n_new = partition_rows(work, rows, node.core_to, node.covers_to)
-    if 2 * n_new < CHUNK:
+    n_new = partition_rows(work, rows, node.search.core_to, node.search.covers_to)
+    if 2 * n_new < chunk_rows(tree.store, node):
         return rows
     _add_to_core(tree, index, part(rows, 0, n_new), n_chosen)
     return part(rows, n_new, rows.length - n_new)
+
+
+@inlined
+def _leave_out(tree: Tree, index: int, rows: Span[i32]) -> int:
+    """Move as many of the oldest rows to the end as the reserve pays for, and return their number.
+
+    Each is priced by what it costs the node's own test. In a nearly pure node, most cost nothing
+    and a few cost more than the whole slack.
+    """
+    store, node, search, size = tree.store, tree.nodes[index], tree.nodes[index].search, rows.length
+    budget = search.reserve * slack(store, node)
+    cost = node.cost if node.kind == LEAF else test_cost(tree, index)
+    kept = size - most(1, int(size * least(2 * budget / cost, search.reach)))
+    search.covers_to = node.newest + 1
+    beyond = select_newest(tree.work, rows, kept, tree.now.oldest, search.covers_to)
+    sort_rows(tree.work, part(rows, kept, size - kept))
+    for at in range(size - 1, kept - 1, -1):
+        owner = index
+        if node.kind != LEAF:
+            owner = child_at(
+                tree, node, branch_of(node, tested_value(store.records, rows[at], node))
+            )
+        budget -= share_of_cost(tree, tree.nodes[owner], rows[at])
+        if budget < 0:
+            search.covers_from = rows[at]
+            return size - 1 - at
+    search.covers_from = beyond
+    return size - kept
 
 
 @kernel
@@ -65,20 +101,18 @@ def _look_ahead(tree: Tree, index: int) -> None:
     """Set the floors without the node's oldest rows, so that the window drops those for free."""
     store, node, work = tree.store, tree.nodes[index], tree.work
     rows, size, allowed = fetch_rows(tree, index), node.size, slack(store, node)
-    left_out = most(1, least(int(size * node.reserve * allowed / node.cost), size // 2))
-    node.covers_to = node.newest + 1
-    node.covers_from = select_newest(work, rows, size - left_out, tree.oldest, node.covers_to)
+    left_out = _leave_out(tree, index, rows)
     rows, n_chosen = part(rows, 0, size - left_out), choose_all(tree, index)
     # Under gain ratio and chi-square, a row's cost changes as others come and go.
-    has_core = store.criterion not in (GAIN_RATIO, CHI_SQUARE) and left_out < size * CORELESS_SHARE
+    has_core = not (is_ratio(store) or is_chi_square(store)) and left_out < size * CORELESS_SHARE
     has_core &= allowed >= CORE_SLACK * one_bit(store, node)
     if has_core:
         rows = _outside_core(tree, index, rows, n_chosen)
     score_chunks(tree, index, rows, n_chosen)
     for at in range(n_chosen):
-        feature = work.chosen[at]
-        core = tree.cores[index, feature] if has_core else 0.0
-        tree.floors[index, feature] = core + work.tests[feature].floor
+        choice = work.chosen[at]
+        core = tree.cores[index, choice] if has_core else 0.0
+        tree.floors[index, choice] = core + work.tests[choice].floor
 
 
 @kernel
@@ -89,10 +123,13 @@ def looking_ahead_suffices(tree: Tree, index: int, bar: float) -> bool:
     for _ in range(2):
         _look_ahead(tree, index)
         set_limit(tree, index)
-        headroom = (node.limit + allowed - bar - tree.work.tie) / allowed
+        headroom = (node.search.limit + allowed - bar - tree.work.tie) / allowed
         # Aim to have a little left over, since the test's cost wavers as records come and go.
-        reserve = node.reserve + headroom - 0.2 - 2 * one_bit(store, node) / allowed
-        node.reserve = least(most(reserve, LEAST_RESERVE), 1.0)
+        reserve = node.search.reserve + headroom - 0.2 - 2 * one_bit(store, node) / allowed
+        node.search.reserve = least(most(reserve, LEAST_RESERVE), 1.0)
+        # A rival may gain from rows that cost the node's own test nothing, as on a timestamp.
+        node.search.reach = least(node.search.reach * (2 if headroom >= 0 else 0.5), LONGEST_REACH)
+        node.search.reach = most(node.search.reach, 1 / node.size)
         if headroom >= 0 or reserve < LEAST_RESERVE:
             break
     return headroom >= 0

@@ -14,6 +14,7 @@ from streamtree.engine.scoring.sampling import load_sample
 from streamtree.engine.tree.costs import one_bit, required_gain, slack
 from streamtree.engine.tree.layout import LEAF, NONE, Node, Tree
 from streamtree.engine.tree.nodes import fetch_rows
+from streamtree.engine.tree.records import column_value, feature_in, sparse_choice
 from streamtree.engine.tree.sorting import sort_rows
 
 # The least cost, in bits, of a node worth probing.
@@ -35,14 +36,16 @@ def _end_size(node: Node) -> int:
 
 @inlined
 def schedule_probe(node: Node) -> None:
-    values = least(node.n_features, ENDS) * node.n_features * _end_size(node)
-    node.probe_in = most(node.size, values // VALUES_PER_RECORD)
+    values = least(node.search.n_choices, ENDS) * node.search.n_choices * _end_size(node)
+    node.search.probe_in = most(node.size, values // VALUES_PER_RECORD)
 
 
 @inlined
 def probe_is_due(tree: Tree, index: int, gain: float) -> bool:
     store, node = tree.store, tree.nodes[index]
-    if node.probe_in > 0 or store.tolerance == 0 or store.bagging or node.penalty:
+    if node.search.probe_in > 0 or store.tolerance == 0 or store.bagging or node.search.penalty:
+        return False
+    if node.search.balanced or not sparse_choice(store):
         return False
     bit = one_bit(store, node)
     is_free = most(gain, required_gain(store, node)) <= slack(store, node)
@@ -50,41 +53,41 @@ def probe_is_due(tree: Tree, index: int, gain: float) -> bool:
 
 
 @kernel
-def _take_end(tree: Tree, feature: int, wanted: int) -> int:
+def _take_end(tree: Tree, column: int, wanted: int) -> int:
     """List the sample's rows with the lowest values, or with its first row's nominal value."""
-    work, values = tree.work, tree.store.values
-    if not tree.store.features[feature].nominal:
-        count = least(order_by(tree, feature), wanted)
+    work, records = tree.work, tree.store.records
+    if not feature_in(tree.store, column).nominal:
+        count = least(order_by(tree, column), wanted)
         for at in range(count):
-            work.end_rows[at] = work.sample[work.order[at]]
+            work.end_rows[at] = work.sample.rows[work.sort.order[at]]
         return count
-    count = 0
-    for at in range(work.size):
-        if count < wanted and values[work.sample[at], feature] == values[work.sample[0], feature]:
-            work.end_rows[count] = work.sample[at]
+    count, first = 0, column_value(records, work.sample.rows[0], column)
+    for at in range(work.sample.size):
+        if count < wanted and column_value(records, work.sample.rows[at], column) == first:
+            work.end_rows[count] = work.sample.rows[at]
             count += 1
     return count
 
 
 @kernel
 def probe(tree: Tree, index: int) -> int:
-    """Return a feature worth splitting a node on, with its test in `work.tests`, or NONE."""
+    """Return a column worth splitting a node on, with its test in `work.tests`, or NONE."""
     work, node = tree.work, tree.nodes[index]
     if work.end_rows.length < LARGEST_END:
         work.end_rows = resized(work.end_rows, LARGEST_END)
     rows = fetch_rows(tree, index)
     sort_rows(work, rows)
-    n_chosen = choose_all(tree, index)
+    n_chosen = least(choose_all(tree, index), sparse_choice(tree.store))
     clear_gain = (CLEAR_GAIN + 2 * math.log2(n_chosen)) * one_bit(tree.store, node)
     step = (node.size + POOL - 1) // POOL
     schedule_probe(node)
     for attempt in range(least(n_chosen, ENDS)):
         load_sample(tree, index, rows, step)
-        count = _take_end(tree, work.chosen[(node.weight + attempt) % n_chosen], _end_size(node))
+        count = _take_end(tree, work.chosen[(node.size + attempt) % n_chosen], _end_size(node))
         if count < SMALLEST_END:
             continue
         load_sample(tree, index, part(work.end_rows, 0, count), 1)
-        work.pick_below, work.own_feature = work.cost - clear_gain, NONE
+        work.pick_below, work.own_choice = work.sample.cost - clear_gain, NONE
         score_sample(tree, part(work.chosen, 0, n_chosen))
         for at in range(n_chosen):
             test = work.tests[work.chosen[at]]

@@ -6,13 +6,12 @@ annotated with, and LLVM sees them all together when the entry point is compiled
 """
 
 import functools
-import hashlib
 import inspect
 import logging
 import sys
+import sysconfig
 import typing
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -21,7 +20,9 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from streamtree.engine.jit.lowering import CHECKS_BOUNDS, numba_type
+from streamtree.engine.jit.cache import EngineCache
+from streamtree.engine.jit.lowering import numba_type
+from streamtree.errors import StreamtreeError
 
 # Compiled functions by name. numba frees their code and constants with them.
 _compiled: dict[str, Any] = {}
@@ -121,14 +122,14 @@ def entry_point(function: Callable[..., int]) -> tuple[Callable[..., int], int]:
 
     Return it as a Python function, and as the address of a C function.
     """
-    # numba's cache notices edits to the function's own file only, so name it after all of them.
-    sources = b"".join(
-        path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))
-    )
-    digest = hashlib.sha256(sources + bytes([CHECKS_BOUNDS])).hexdigest()
-    function.__qualname__ = f"{function.__name__}_{digest[:12]}"
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise StreamtreeError(
+            "streamtree needs a Python with the GIL, which guards the records that its engine "
+            "reads; this one is free-threaded"
+        )
     options: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": False}
-    dispatcher = numba.njit(cache=True, pipeline_class=_IntoOneLibrary, **options)(function)
+    dispatcher = numba.njit(pipeline_class=_IntoOneLibrary, **options)(function)
+    dispatcher._cache = EngineCache()
     # Called directly, this skips the dispatcher's search for a matching signature.
     direct = dispatcher.compile(_signature(function))
     (_compiled[function.__name__],) = dispatcher.overloads.values()

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 T = TypeVar("T")
-S = TypeVar("S", bound="Struct")
 
 flag = Annotated[bool, ctypes.c_bool]
 u8 = Annotated[int, ctypes.c_uint8]
@@ -64,10 +63,16 @@ class Span[T](ctypes.Structure):
 
     def resize(self, length: int) -> None:
         """Keep the first items. New ones are not initialised."""
-        address = _reallocate(self.address, length * self.dtype.itemsize)
-        if not address:
-            raise MemoryError(f"no room for {length * self.dtype.itemsize:,} bytes")
-        self.address, self.length = address, length
+        size, self.length = length * self.dtype.itemsize, min(length, self.length)
+        # No bytecode runs between moving the items and noting where, so Ctrl-C cannot fall there.
+        moved = filter(None, map(_reallocate, [self.address], [size], strict=True))
+        if not list(map(setattr, [self], ["address"], moved, strict=False)):
+            raise MemoryError(f"no room for {size:,} bytes")
+        self.length = length
+
+    def reserve(self, length: int) -> None:
+        if self.length < length:
+            self.resize(length)
 
     def assign(self, items: NDArray[Any]) -> None:
         """Hold a copy of `items`."""
@@ -82,8 +87,8 @@ class Span[T](ctypes.Structure):
         self.address, self.length, self.width = items.ctypes.data, items.size, items.shape[-1]
 
     def free(self) -> None:
-        _free(self.address)
-        self.address, self.length = None, 0
+        address, self.length, self.address = self.address, 0, None
+        _free(address)
 
 
 _AnyMemory = ctypes.c_char * 2**46
@@ -93,20 +98,42 @@ class Struct(ctypes.Structure):
     """Base of the classes that `struct` lays out."""
 
     hints: ClassVar[dict[str, Any]]
+    borrowed: ClassVar[tuple[str, ...]] = ()  # fields that point at someone else's memory
+    owned: ClassVar[dict[int, type[Span[Any]]]]  # all other spans by offset, embedded ones too
 
     def point(self, field: str, target: Struct) -> None:
         """Set a `Ref` field. The caller keeps `target` alive."""
         setattr(self, field, ctypes.addressof(target))
 
-    def spans(self) -> list[Span[Any]]:
-        return [getattr(self, name) for name, hint in self.hints.items() if is_span(hint)]
+    def free_spans(self) -> None:
+        for offset, kind in self.owned.items():
+            if (span := kind.from_buffer(self, offset)).address:
+                span.free()
+
+    def owned_bytes(self) -> int:
+        places, item_sizes = self._lengths()
+        return int(np.frombuffer(bytes(self), np.int64)[places] @ item_sizes)
+
+    @classmethod
+    @functools.cache
+    def _lengths(cls) -> NDArray[Any]:
+        """Return which of the struct's words are lengths of its spans, and of what items."""
+        return np.array([(at // 8 + 1, kind.dtype.itemsize) for at, kind in cls.owned.items()]).T
 
 
-def struct[S: "Struct"](cls: type[S]) -> type[S]:
+def struct[S: Struct](cls: type[S]) -> type[S]:
     """Lay out a class's annotated fields as a C struct."""
     hints = typing.get_type_hints(cls, include_extras=True)
     cls.hints = {name: hints[name] for name in cls.__annotations__}
     cls._fields_ = [(name, storage_of(hint)) for name, hint in cls.hints.items()]
+    cls.owned = {}
+    for name in [name for name in cls.hints if name not in cls.borrowed]:
+        hint = cls.hints[name]
+        offset = getattr(cls, name).offset
+        if is_span(hint):
+            cls.owned[offset] = storage_of(hint)
+        elif isinstance(hint, type):
+            cls.owned |= {offset + inner: kind for inner, kind in hint.owned.items()}  # type: ignore[attr-defined]
     return cls
 
 

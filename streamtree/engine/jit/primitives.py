@@ -74,6 +74,16 @@ def resized(typing_context: Any, span: Any, length: Any) -> Any:
 
 
 @intrinsic
+def with_width(typing_context: Any, span: Any, width: Any) -> Any:
+    """Return the same items in rows of another width."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return builder.insert_value(args[0], args[1], 2)
+
+    return span(span, types.int64), generate
+
+
+@intrinsic
 def move(typing_context: Any, span: Any, to: Any, start: Any, count: Any) -> Any:
     """Copy `count` items from `start` to `to`. The two may overlap."""
 

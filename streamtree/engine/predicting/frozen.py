@@ -9,23 +9,32 @@ import math
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.primitives import least, part, resized, row_of
 from streamtree.engine.predicting.walking import child_that_fits, forecast, recall
-from streamtree.engine.tree.layout import LEAF, NONE, Batch, Tree
+from streamtree.engine.tree.layout import LEAF, NONE, Intake, Tree
+from streamtree.engine.tree.records import finish_row, put_value, start_row
 
 # Records that walk together: enough to overlap, and few enough for their values to stay in cache.
 ABREAST = 256
 
 
 @inlined
-def take_record(tree: Tree, batch: Batch, at: int) -> None:
-    """Put a record of the batch in `work.record`, whose other features must be NaN."""
-    for column in range(batch.features.length):
-        tree.work.record[batch.features[column]] = batch.values[column, at]
+def take_record(tree: Tree, intake: Intake, at: int) -> None:
+    """Put a record of the intake in `work.record`."""
+    record, features, entries = tree.work.record, tree.store.features, intake.entries
+    start_row(record, 0)
+    for series in range(intake.features.length):
+        feature = intake.features[series]
+        put_value(record, 0, features[feature].column, feature, intake.values[series, at])
+    if entries.starts.length:
+        for item in range(entries.starts[at], entries.starts[at + 1]):
+            feature = entries.keys[item]
+            put_value(record, 0, features[feature].column, feature, entries.values[item])
+    finish_row(record, 0)
 
 
 @kernel
-def _find_leaves(tree: Tree, batch: Batch, first: int, count: int) -> None:
+def _find_leaves(tree: Tree, intake: Intake, first: int, count: int) -> None:
     """Put each record's leaf in `work.rows`, or NONE if it meets a node where no branch fits."""
-    reached, column_of = tree.work.rows, tree.work.chosen
+    reached = tree.work.rows
     walking, goes_on = tree.work.queue, part(tree.work.queue, ABREAST, ABREAST)
     for at in range(count):
         reached[at], walking[at] = 0, at
@@ -34,8 +43,8 @@ def _find_leaves(tree: Tree, batch: Batch, first: int, count: int) -> None:
         for place in range(n_walking):
             at = walking[place]
             node = tree.nodes[reached[at]]
-            column = column_of[node.feature]
-            value = math.nan if column == NONE else batch.values[column, first + at]
+            series = intake.places[node.feature]
+            value = math.nan if series == NONE else intake.values[series, first + at]
             child = reached[at] = child_that_fits(tree, node, value)
             goes_on[place] = child != NONE and tree.nodes[child].kind != LEAF
         # In the loop above, this would make each step wait for the last.
@@ -46,23 +55,21 @@ def _find_leaves(tree: Tree, batch: Batch, first: int, count: int) -> None:
 
 
 @kernel
-def answer_batch(tree: Tree, batch: Batch, number: int) -> None:
+def answer_batch(tree: Tree, intake: Intake, number: int) -> None:
     """Set the answers of tree `number` of a snapshot."""
     work = tree.work
     if work.queue.length < 2 * ABREAST:
         work.queue = resized(work.queue, 2 * ABREAST)
     if work.rows.length < ABREAST:
         work.rows = resized(work.rows, ABREAST)
-    for feature in range(tree.store.n_features):
-        work.chosen[feature], work.record[feature] = NONE, math.nan
-    for column in range(batch.features.length):
-        work.chosen[batch.features[column]] = column
-    for first in range(batch.start, batch.stop, ABREAST):
-        count = least(ABREAST, batch.stop - first)
-        _find_leaves(tree, batch, first, count)
+    walks_abreast = tree.answers.length > 0 and intake.entries.starts.length == 0
+    for first in range(intake.start, intake.stop, ABREAST):
+        count = least(ABREAST, intake.stop - first)
+        if walks_abreast:
+            _find_leaves(tree, intake, first, count)
         for at in range(first, first + count):
-            answer = row_of(batch.answers, at * tree.store.n_trees + number)
-            leaf = work.rows[at - first]
-            if batch.asked[at] and (leaf == NONE or not recall(tree, leaf, answer)):
-                take_record(tree, batch, at)
-                forecast(tree, work.record, answer)
+            answer = row_of(intake.answers, at * tree.store.n_trees + number)
+            leaf = work.rows[at - first] if walks_abreast else NONE
+            if intake.asked[at] and (leaf == NONE or not recall(tree, leaf, answer)):
+                take_record(tree, intake, at)
+                forecast(tree, work.record, 0, answer)

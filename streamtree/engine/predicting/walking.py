@@ -10,18 +10,15 @@ import math
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.lanes import LANES, load, spread, store, total
 from streamtree.engine.jit.memory import Span, f64
-from streamtree.engine.jit.primitives import likely, most, resized, select
-from streamtree.engine.tree.layout import (
-    LEAF,
-    MULTIWAY,
-    NONE,
-    SQUARED_ERROR,
-    THRESHOLD,
-    Node,
-    Tree,
-    Workspace,
-)
+from streamtree.engine.jit.primitives import least, likely, most, resized, select
+from streamtree.engine.tree.class_counts import counts_of
+from streamtree.engine.tree.criteria import is_regression
+from streamtree.engine.tree.layout import LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
+from streamtree.engine.tree.parts import Records
+from streamtree.engine.tree.records import tested_value
 from streamtree.engine.tree.routing import branch_of, child_at
+from streamtree.engine.tree.statistics import held_amount, plain_answer
+from streamtree.engine.tree.workspace import Workspace
 from streamtree.engine.updating.growing import settle
 
 GROUPS = 3
@@ -33,30 +30,30 @@ MEMORY, LEARNING_RATE = 0.998, 0.5
 
 @kernel
 def _grow_trail(work: Workspace) -> None:
-    length = 2 * work.trail.length + 16
-    work.trail = resized(work.trail, length)
-    work.trail_parents = resized(work.trail_parents, length)
-    work.shares = resized(work.shares, length)
-    work.carried = resized(work.carried, length * EXPERTS)
+    length = 2 * work.trail.nodes.length + 16
+    work.trail.parents = resized(work.trail.parents, length)
+    work.trail.shares = resized(work.trail.shares, length)
+    work.trail.carried = resized(work.trail.carried, length * EXPERTS)
+    work.trail.nodes = resized(work.trail.nodes, length)
 
 
 @inlined
 def _reach(work: Workspace, index: int, parent: int, share: float) -> None:
-    at = work.trail_length
-    if at == work.trail.length:
+    at = work.trail.length
+    if at == work.trail.nodes.length:
         _grow_trail(work)
-    work.trail[at], work.trail_parents[at], work.shares[at] = index, parent, share
-    work.trail_length = at + 1
+    work.trail.nodes[at], work.trail.parents[at], work.trail.shares[at] = index, parent, share
+    work.trail.length = at + 1
 
 
 @kernel
 def _reach_all(tree: Tree, at: int) -> None:
     work = tree.work
-    node = tree.nodes[work.trail[at]]
+    node = tree.nodes[work.trail.nodes[at]]
     multiway = node.kind == MULTIWAY
     child = node.child if multiway else node.left
     while child != NONE:
-        _reach(work, child, at, work.shares[at] * tree.nodes[child].weight / node.weight)
+        _reach(work, child, at, work.trail.shares[at] * tree.nodes[child].weight / node.weight)
         child = (
             tree.nodes[child].sibling if multiway else node.right if child == node.left else NONE
         )
@@ -72,51 +69,47 @@ def child_that_fits(tree: Tree, node: Node, value: float) -> int:
 
 
 @inlined
-def _next_node(tree: Tree, index: int, record: Span[f64]) -> int:
+def _next_node(tree: Tree, index: int, records: Records, row: int) -> int:
     """Return the child that a record goes to, or NONE."""
     if tree.nodes[index].fresh:
         settle(tree, index)
     node = tree.nodes[index]
-    return NONE if node.kind == LEAF else child_that_fits(tree, node, record[node.feature])
+    return (
+        NONE if node.kind == LEAF else child_that_fits(tree, node, tested_value(records, row, node))
+    )
 
 
 @kernel
-def _walk(tree: Tree, record: Span[f64]) -> bool:
+def _walk(tree: Tree, records: Records, row: int) -> bool:
     """Fill the trail. Return whether the record was blended: no branch fitted, so it took all."""
     work, index = tree.work, 0
-    work.trail_length = 0
+    work.trail.length = 0
     while index != NONE:
-        _reach(work, index, work.trail_length - 1, 1.0)
-        index = _next_node(tree, index, record)
-    at = last_single = work.trail_length - 1
-    while at < work.trail_length:
-        child = _next_node(tree, work.trail[at], record)
+        _reach(work, index, work.trail.length - 1, 1.0)
+        index = _next_node(tree, index, records, row)
+    at = last_single = work.trail.length - 1
+    while at < work.trail.length:
+        child = _next_node(tree, work.trail.nodes[at], records, row)
         if child != NONE:
-            _reach(work, child, at, work.shares[at])
-        elif tree.nodes[work.trail[at]].kind != LEAF:
+            _reach(work, child, at, work.trail.shares[at])
+        elif tree.nodes[work.trail.nodes[at]].kind != LEAF:
             _reach_all(tree, at)
         at += 1
-    return work.trail_length - 1 > last_single
-
-
-@inlined
-def _amount(tree: Tree, index: int, label: int) -> float:
-    if tree.store.criterion == SQUARED_ERROR:
-        return tree.nodes[index].mean * tree.nodes[index].weight
-    return tree.counts[index, label]
+    return work.trail.length - 1 > last_single
 
 
 @kernel
 def _vote_by_leaves(tree: Tree, answer: Span[f64], blended: bool) -> None:
-    work, regression = tree.work, tree.store.criterion == SQUARED_ERROR
-    for at in range(work.trail_length):
-        index = work.trail[at]
+    work, regression = tree.work, is_regression(tree.store)
+    for at in range(work.trail.length):
+        index = work.trail.nodes[at]
         node = tree.nodes[index]
         if node.kind != LEAF:
             continue
-        for label in range(tree.store.n_classes):
-            vote = node.mean if regression else tree.counts[index, label] / node.weight
-            vote *= work.shares[at]
+        counts = counts_of(tree, node)
+        for place in range(least(counts.length, tree.store.n_classes)):
+            label = counts[place].label
+            vote = plain_answer(tree.store, node, counts[place]) * work.trail.shares[at]
             # Multiples of 2**-52 add up exactly, so the order of the branches does not matter.
             answer[label] += vote + 1.0 - 1.0 if blended and not regression else vote
 
@@ -124,17 +117,17 @@ def _vote_by_leaves(tree: Tree, answer: Span[f64], blended: bool) -> None:
 @kernel
 def _vote_by_experts(tree: Tree, answer: Span[f64]) -> None:
     """Go up the trail. Each node casts part of the vote, and carries the rest to its parent."""
-    work, recent, n_classes = tree.work, tree.recent, tree.store.n_classes
-    votes, carried, strengths = work.votes, work.carried, tree.store.strengths
+    work, n_classes = tree.work, tree.store.n_classes
+    votes, carried, strengths = work.trail.votes, work.trail.carried, tree.store.strengths
     for group in range(GROUPS * n_classes):
         store(votes, group, spread(0.0))
-    for at in range(work.trail_length):
-        share = work.shares[at] if tree.nodes[work.trail[at]].kind == LEAF else 0.0
+    for at in range(work.trail.length):
+        share = work.trail.shares[at] if tree.nodes[work.trail.nodes[at]].kind == LEAF else 0.0
         for group in range(GROUPS):
             store(carried, GROUPS * at + group, spread(share))
-    for at in range(work.trail_length - 1, -1, -1):
-        index, above = work.trail[at], GROUPS * work.trail_parents[at]
-        node, trust = tree.nodes[index], spread(1.0 if at else 0.0)
+    for at in range(work.trail.length - 1, -1, -1):
+        index, above = work.trail.nodes[at], GROUPS * work.trail.parents[at]
+        node, trust = tree.nodes[index], spread(tree.store.unit if at else 0.0)
         k0, k1, k2 = (
             trust * load(strengths, 0),
             trust * load(strengths, 1),
@@ -147,11 +140,12 @@ def _vote_by_experts(tree: Tree, answer: Span[f64]) -> None:
             store(carried, above, load(carried, above) + each * k0)
             store(carried, above + 1, load(carried, above + 1) + fast * k1)
             store(carried, above + 2, load(carried, above + 2) + slow * k2)
-        for label in range(n_classes):
-            to = GROUPS * label
-            store(votes, to, load(votes, to) + each * spread(_amount(tree, index, label)))
-            store(votes, to + 1, load(votes, to + 1) + fast * spread(recent[index, 2 * label]))
-            store(votes, to + 2, load(votes, to + 2) + slow * spread(recent[index, 2 * label + 1]))
+        counts = counts_of(tree, node)
+        for place in range(least(counts.length, n_classes)):
+            count, to = counts[place], GROUPS * counts[place].label
+            store(votes, to, load(votes, to) + each * spread(held_amount(tree.store, node, count)))
+            store(votes, to + 1, load(votes, to + 1) + fast * spread(count.fast))
+            store(votes, to + 2, load(votes, to + 2) + slow * spread(count.slow))
     for label in range(n_classes):
         mixed = spread(0.0)
         for group in range(GROUPS):
@@ -162,7 +156,7 @@ def _vote_by_experts(tree: Tree, answer: Span[f64]) -> None:
 @inlined
 def recall(tree: Tree, leaf: int, answer: Span[f64]) -> bool:
     """Copy the answer that a snapshot has given at a leaf before, and return whether it has."""
-    if tree.store.n_classes == 0 or math.isnan(tree.answers[leaf, 0]):
+    if tree.answers.length == 0 or math.isnan(tree.answers[leaf, 0]):
         return False
     for label in range(tree.store.n_classes):
         answer[label] = tree.answers[leaf, label]
@@ -170,16 +164,19 @@ def recall(tree: Tree, leaf: int, answer: Span[f64]) -> bool:
 
 
 @kernel
-def forecast(tree: Tree, record: Span[f64], answer: Span[f64]) -> None:
+def forecast(tree: Tree, records: Records, row: int, answer: Span[f64]) -> None:
     """Set a tree's probabilities, or its mean. They are zero while it holds nothing."""
     settings, work = tree.store, tree.work
     for label in range(answer.length):
         answer[label] = 0.0
-    work.trail_length = 0
+    work.trail.length = 0
     if tree.nodes[0].weight == 0:
         return
-    blended = _walk(tree, record)
-    leaf, remembers = work.trail[work.trail_length - 1], settings.frozen and not blended
+    blended = _walk(tree, records, row)
+    leaf, remembers = (
+        work.trail.nodes[work.trail.length - 1],
+        tree.answers.length > 0 and not blended,
+    )
     if remembers and recall(tree, leaf, answer):
         return
     if settings.smoothing:
@@ -187,7 +184,7 @@ def forecast(tree: Tree, record: Span[f64], answer: Span[f64]) -> None:
     else:
         _vote_by_leaves(tree, answer, blended)
     for label in range(settings.n_classes):
-        if settings.criterion != SQUARED_ERROR and answer[label] > 1:
+        if not is_regression(settings) and answer[label] > 1:
             answer[label] = 1.0
         if remembers:
             tree.answers[leaf, label] = answer[label]
@@ -196,13 +193,13 @@ def forecast(tree: Tree, record: Span[f64], answer: Span[f64]) -> None:
 @kernel
 def score_experts(tree: Tree, target: float) -> None:
     """Reward the experts for the votes of the last forecast, given the true class or number."""
-    votes, scores, mix = tree.work.votes, tree.scores, tree.mix
-    rate, regression = LEARNING_RATE, tree.store.criterion == SQUARED_ERROR
+    votes, scores, mix = tree.work.trail.votes, tree.scores, tree.mix
+    rate, regression = LEARNING_RATE, is_regression(tree.store)
     if regression:
         loss = 0.0
         for expert in range(EXPERTS):
             loss += mix[expert] * (votes[expert] - target) ** 2
-        tree.mean_loss += (loss - tree.mean_loss) * most(1 / tree.learned, 0.01)
+        tree.mean_loss += (loss - tree.mean_loss) * most(1 / tree.now.learned, 0.01)
         rate = LEARNING_RATE / most(2 * tree.mean_loss, 1e-300)
     for group in range(GROUPS):
         losses = spread(0.0)

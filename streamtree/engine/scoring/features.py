@@ -11,76 +11,92 @@ from streamtree.engine.scoring.sampling import (
     reserve_sample,
     sampled_record,
 )
-from streamtree.engine.scoring.sparse import lists_pay, score_listed
+from streamtree.engine.scoring.sparse import score_sparse
 from streamtree.engine.scoring.tabulated import tabulate_steps
 from streamtree.engine.scoring.tallying import score_tallied
-from streamtree.engine.tree.layout import GINI, LEAF, SQUARED_ERROR, Tree
+from streamtree.engine.scoring.unusual import lists_pay, score_listed
+from streamtree.engine.tree.class_counts import class_weight
+from streamtree.engine.tree.criteria import is_entropy, is_regression
+from streamtree.engine.tree.layout import LEAF, Feature, Tree
 from streamtree.engine.tree.ledgers import IDLE_ONE_IN, consolidate, find_ledger
+from streamtree.engine.tree.records import column_value, feature_in, sparse_choice
 from streamtree.engine.tree.sorting import NETWORK_LIMIT, read_lane, sort_column, sort_lanes
+from streamtree.engine.tree.workspace import Sample
 
 
 @inlined
-def _score_ordered(tree: Tree, feature: int, count: int) -> None:
+def _score_ordered(tree: Tree, column: int, count: int) -> None:
     work, entries = tree.work, tree.work.entries
-    entries.count, entries.order, entries.values = count, work.order, work.ordered
-    entries.labels, entries.weights, entries.amounts = work.labels, work.weights, work.amounts
-    score_entries(tree, feature, count < work.size)
+    entries.count, entries.order, entries.values = count, work.sort.order, work.sort.ordered
+    entries.labels, entries.weights, entries.amounts = (
+        work.sample.labels,
+        work.sample.weights,
+        work.sample.amounts,
+    )
+    score_entries(tree, column, tree.store.columns[column].feature, count < work.sample.size)
 
 
 @kernel
-def _score_in_lanes(tree: Tree, features: Span[i32]) -> None:
-    """Sort and score up to `KEY_LANES` features together."""
-    work, lanes = tree.work, part(tree.work.lane_features, 0, KEY_LANES)
+def _score_in_lanes(tree: Tree, columns: Span[i32]) -> None:
+    """Sort and score up to `KEY_LANES` columns together."""
+    work, lanes = tree.work, part(tree.work.sort.lane_features, 0, KEY_LANES)
     for lane in range(KEY_LANES):
-        work.lane_features[lane] = features[least(lane, features.length - 1)]
-    for at in range(work.size):
+        work.sort.lane_features[lane] = columns[least(lane, columns.length - 1)]
+    for at in range(work.sample.size):
         record = sampled_record(tree, at, lanes, 4)
         for lane in range(KEY_LANES):
-            work.columns[at * KEY_LANES + lane] = record[work.lane_features[lane]]
+            work.sort.columns[at * KEY_LANES + lane] = record[work.sort.lane_features[lane]]
     sort_lanes(work)
-    for lane in range(features.length):
-        _score_ordered(tree, features[lane], read_lane(work, lane))
+    for lane in range(columns.length):
+        _score_ordered(tree, columns[lane], read_lane(work, lane))
 
 
 @kernel
-def order_by(tree: Tree, feature: int) -> int:
-    """Fill `work.order` and `work.ordered` for one feature. Return how many values it has."""
-    work, values = tree.work, tree.store.values
-    for at in range(work.size):
-        work.columns[at] = values[work.sample[at], feature]
-    return sort_column(work, work.size)
+def order_by(tree: Tree, column: int) -> int:
+    """Fill `work.sort.order` and `.ordered` for one column. Return how many values it has."""
+    work, records = tree.work, tree.store.records
+    for at in range(work.sample.size):
+        work.sort.columns[at] = column_value(records, work.sample.rows[at], column)
+    return sort_column(work, work.sample.size)
+
+
+@inlined
+def _fits_a_table(feature: Feature, sample: Sample) -> bool:
+    return feature.nominal and feature.n_codes * sample.n_classes <= most_cells(sample.size)
 
 
 @kernel
-def score_sample(tree: Tree, features: Span[i32]) -> None:
-    """Set each feature's lowest cost on the sample in `work.tests`."""
-    work = tree.work
-    if work.n_classes == 1 and tree.store.criterion != SQUARED_ERROR:
-        for at in range(features.length):
-            work.tests[features[at]].kind, work.tests[features[at]].cost = LEAF, 0.0
+def score_sample(tree: Tree, choices: Span[i32]) -> None:
+    """Set each choice's lowest cost on the sample in `work.tests`."""
+    store, work, sample = tree.store, tree.work, tree.work.sample
+    if sample.n_classes == 1 and not is_regression(store):
+        for at in range(choices.length):
+            work.tests[choices[at]].kind, work.tests[choices[at]].cost = LEAF, 0.0
         return
-    tree.counters.features_scored += features.length
-    tree.counters.count_additions += features.length * work.size
-    n_sorted, n_tallied, uses_lists = 0, 0, lists_pay(tree.store, features)
+    tree.counters.features_scored += choices.length
+    tree.counters.count_additions += choices.length * sample.size
+    n_sorted, n_tallied, uses_lists = 0, 0, lists_pay(store, choices)
     if uses_lists:
-        score_listed(tree, features)
-    for at in range(features.length):
-        feature = tree.store.features[features[at]]
-        if uses_lists and feature.is_listed:
+        score_listed(tree, choices)
+    for at in range(choices.length):
+        choice = choices[at]
+        if choice == sparse_choice(store):
+            score_sparse(tree)
+        elif uses_lists and store.columns[choice].is_listed:
             continue
-        if feature.nominal and feature.n_codes * work.n_classes <= most_cells(work.size):
+        elif _fits_a_table(feature_in(store, choice), sample):
             n_tallied += 1
-            work.batched[features.length - n_tallied] = features[at]
+            work.batched[choices.length - n_tallied] = choice
         else:
-            work.batched[n_sorted] = features[at]
+            work.batched[n_sorted] = choice
             n_sorted += 1
-    is_small = work.size <= NETWORK_LIMIT
-    work.has_steps = n_sorted > 0 and is_small and work.weight == work.size
-    work.has_steps &= tree.store.criterion < GINI or tree.store.criterion == SQUARED_ERROR
-    if work.has_steps:
+    is_small = sample.size <= NETWORK_LIMIT
+    work.sweep.has_steps = n_sorted > 0 and is_small and sample.weight == sample.size
+    work.sweep.has_steps &= is_entropy(store) or is_regression(store)
+    if work.sweep.has_steps:
         tabulate_steps(tree)
     if n_tallied:
-        score_tallied(tree, part(work.batched, features.length - n_tallied, n_tallied))
+        score_tallied(tree, part(work.batched, choices.length - n_tallied, n_tallied))
     for at in range(0, n_sorted, KEY_LANES if is_small else 1):
         if is_small:
             _score_in_lanes(tree, part(work.batched, at, least(KEY_LANES, n_sorted - at)))
@@ -89,30 +105,33 @@ def score_sample(tree: Tree, features: Span[i32]) -> None:
 
 
 @kernel
-def score_ledgers(tree: Tree, index: int, features: Span[i32]) -> None:
-    """Do as `score_sample` does on all a node's rows, for features that it has ledgers of."""
+def score_ledgers(tree: Tree, index: int, columns: Span[i32]) -> None:
+    """Do as `score_sample` does on all a node's rows, for columns that it has ledgers of."""
     store, work, node, entries = tree.store, tree.work, tree.nodes[index], tree.work.entries
     for label in range(store.n_classes):
-        work.classes[label], work.totals[label] = label, tree.counts[index, label]
-    work.size, work.weight, work.n_classes = 0, node.weight, store.n_classes
+        work.sample.classes[label], work.sample.totals[label] = (
+            label,
+            class_weight(tree, node, label),
+        )
+    work.sample.size, work.sample.weight, work.sample.n_classes = 0, node.weight, store.n_classes
     price_sample(tree, index)
-    for at in range(features.length):
-        ledger = tree.ledgers[find_ledger(tree, node, features[at])]
+    for at in range(columns.length):
+        ledger = tree.ledgers[find_ledger(tree, node, columns[at])]
         consolidate(tree, ledger)
         count, weight, ledger.patience = ledger.count, 0, node.size // IDLE_ONE_IN
-        if work.sample.length < count:
+        if work.sample.rows.length < count:
             reserve_sample(tree, count + count // 4)
-        if work.places.length < count:
-            work.places = resized(work.places, 2 * count)
+        if work.sweep.places.length < count:
+            work.sweep.places = resized(work.sweep.places, 2 * count)
             for place in range(2 * count):
-                work.places[place] = place
+                work.sweep.places[place] = place
         for cell in range(count):
             weight += ledger.weights[cell]
-        for cell in range(count if store.criterion >= GINI else 0):
-            work.amounts[cell] = ledger.weights[cell]
-        entries.count, entries.order, entries.values = count, work.places, ledger.values
+        for cell in range(count if not is_entropy(store) else 0):
+            work.sample.amounts[cell] = ledger.weights[cell]
+        entries.count, entries.order, entries.values = count, work.sweep.places, ledger.values
         entries.labels, entries.weights = ledger.labels, ledger.weights
-        entries.amounts = work.amounts
-        score_entries(tree, features[at], weight < node.weight)
+        entries.amounts = work.sample.amounts
+        score_entries(tree, columns[at], store.columns[columns[at]].feature, weight < node.weight)
         tree.counters.count_additions += count
-    tree.counters.features_scored += features.length
+    tree.counters.features_scored += columns.length

@@ -5,15 +5,9 @@ import math
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.memory import Span, f64
 from streamtree.engine.jit.primitives import least, most, select
-from streamtree.engine.tree.costs import xlogx
-from streamtree.engine.tree.layout import (
-    GINI,
-    LEAF,
-    MULTIWAY,
-    Test,
-    Tree,
-    Workspace,
-)
+from streamtree.engine.tree.criteria import is_entropy, xlogx
+from streamtree.engine.tree.layout import LEAF, MULTIWAY, Tree
+from streamtree.engine.tree.workspace import Test, Workspace
 
 
 @kernel
@@ -24,12 +18,12 @@ def sweep_entropy(tree: Tree, costs: Span[f64], missing_left: bool, nominal: boo
     `costs[count]` is the cost before the first. A nominal feature starts over at each value.
     """
     work, table = tree.work, tree.store.xlogx
-    entries, totals, left = work.entries, work.totals, work.left_totals
+    entries, totals, left = work.entries, work.sample.totals, work.sweep.left_totals
     order, values, labels, weights = entries.order, entries.values, entries.labels, entries.weights
-    class_terms, weight, kept = work.left_sums, work.weight, 1 - work.penalty
+    class_terms, weight, kept = work.sweep.left_sums, work.sample.weight, 1 - work.penalty
     moved, terms = 0, -work.penalty * xlogx(table, weight)
-    for label in range(work.n_classes):
-        count = work.missing_totals[label] if missing_left else 0
+    for label in range(work.sample.n_classes):
+        count = work.sweep.missing_totals[label] if missing_left else 0
         left[label] = count
         moved += count
         class_terms[label] = xlogx(table, count) + xlogx(table, totals[label] - count)
@@ -63,20 +57,25 @@ def sweep_entropy(tree: Tree, costs: Span[f64], missing_left: bool, nominal: boo
 
 @inlined
 def _squares_cost(work: Workspace, left: float, right: float, moved: int) -> float:
-    rest = work.weight - moved
-    return work.base - left / most(moved, 1) - select(rest > 0, right / most(rest, 1), 0.0)
+    rest = work.sample.weight - moved
+    return work.sample.base - left / most(moved, 1) - select(rest > 0, right / most(rest, 1), 0.0)
 
 
 @kernel
 def sweep_squares(tree: Tree, costs: Span[f64], missing_left: bool, nominal: bool) -> float:
     """Do as `sweep_entropy` does, for Gini, chi-square and squared error."""
     work = tree.work
-    entries, sums, left, factors = work.entries, work.sums, work.left_sums, work.factors
+    entries, sums, left, factors = (
+        work.entries,
+        work.sample.sums,
+        work.sweep.left_sums,
+        work.sample.factors,
+    )
     order, values, labels, amounts = entries.order, entries.values, entries.labels, entries.amounts
     moved, left_squares, right_squares = 0, 0.0, 0.0
-    for label in range(work.n_classes):
-        left[label] = work.missing_sums[label] if missing_left else 0.0
-        moved += work.missing_totals[label] if missing_left else 0
+    for label in range(work.sample.n_classes):
+        left[label] = work.sweep.missing_sums[label] if missing_left else 0.0
+        moved += work.sweep.missing_totals[label] if missing_left else 0
         right = sums[label] - left[label]
         left_squares += factors[label] * left[label] * left[label]
         right_squares += factors[label] * right * right
@@ -99,7 +98,7 @@ def sweep_squares(tree: Tree, costs: Span[f64], missing_left: bool, nominal: boo
         if nominal and last_of_value:
             for back in range(value_start, at + 1):
                 label = labels[order[back]]
-                left[label] = work.missing_sums[label] if missing_left else 0.0
+                left[label] = work.sweep.missing_sums[label] if missing_left else 0.0
             moved, left_squares, right_squares = first_moved, first_left, first_right
             value_start = at + 1
     return lowest
@@ -109,19 +108,19 @@ def sweep_squares(tree: Tree, costs: Span[f64], missing_left: bool, nominal: boo
 def _class_term(tree: Tree, label: int, count: int, weight: int) -> float:
     """Return what one class of a branch of `weight` adds to the cost of a multiway test."""
     table, work = tree.store.xlogx, tree.work
-    if tree.store.criterion >= GINI:
-        return work.factors[label] * count * (weight - count) / weight
+    if not is_entropy(tree.store):
+        return work.sample.factors[label] * count * (weight - count) / weight
     return xlogx(table, weight) * count / weight - xlogx(table, count)
 
 
 @kernel
 def score_multiway(tree: Tree, test: Test, has_missing: bool) -> None:
     work, entries = tree.work, tree.work.entries
-    order, counts = entries.order, work.left_totals
-    for label in range(work.n_classes):
+    order, counts = entries.order, work.sweep.left_totals
+    for label in range(work.sample.n_classes):
         counts[label] = 0
-    cost, split_cost = 0.0, xlogx(tree.store.xlogx, work.weight)
-    n_branches, value_start, weight, missing_weight = 0, 0, 0, work.weight
+    cost, split_cost = 0.0, xlogx(tree.store.xlogx, work.sample.weight)
+    n_branches, value_start, weight, missing_weight = 0, 0, 0, work.sample.weight
     for at in range(entries.count):
         counts[entries.labels[order[at]]] += entries.weights[order[at]]
         weight += entries.weights[order[at]]
@@ -136,9 +135,9 @@ def score_multiway(tree: Tree, test: Test, has_missing: bool) -> None:
     if has_missing:
         n_branches += 1
         split_cost -= xlogx(tree.store.xlogx, missing_weight)
-        for label in range(work.n_classes):
-            cost += _class_term(tree, label, work.missing_totals[label], missing_weight)
+        for label in range(work.sample.n_classes):
+            cost += _class_term(tree, label, work.sweep.missing_totals[label], missing_weight)
     cost += work.penalty * split_cost
-    test.kind = MULTIWAY if n_branches > 1 and cost <= work.cost + work.tie else LEAF
+    test.kind = MULTIWAY if n_branches > 1 and cost <= work.sample.cost + work.tie else LEAF
     test.n_branches, test.split_cost, test.value, test.missing_side = n_branches, split_cost, 0.0, 0
-    test.cost, test.runner_up = least(cost, work.cost), work.cost
+    test.cost, test.runner_up = least(cost, work.sample.cost), work.sample.cost

@@ -10,8 +10,13 @@ import math
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.memory import Span, f64
 from streamtree.engine.jit.primitives import clear, least, most
-from streamtree.engine.tree.costs import tie_margin, xlogx
-from streamtree.engine.tree.layout import Band, Test, Tree, Workspace
+from streamtree.engine.tree.class_counts import class_weight
+from streamtree.engine.tree.costs import tie_margin
+from streamtree.engine.tree.criteria import xlogx
+from streamtree.engine.tree.layout import Tree
+from streamtree.engine.tree.parts import Band
+from streamtree.engine.tree.records import tested_value
+from streamtree.engine.tree.workspace import Test, Workspace
 
 # A band reaches over one in this many of a node's values on each side, and at least two. A wider
 # one takes more records, and a narrower one leaves closer rivals to the floor.
@@ -42,7 +47,7 @@ def measure_band(work: Workspace, test: Test, costs: Span[f64], best: int) -> bo
     band.weight, band.lead = most(most(left, right), 1), near - costs[best]
     band.low, band.high = entries.values[first], entries.values[last]
     far = least(_lowest(costs, 0, first), _lowest(costs, last, costs.length))
-    test.runner_up = least(far, work.cost)
+    test.runner_up = least(far, work.sample.cost)
     return True
 
 
@@ -57,11 +62,11 @@ def copy_band(band: Band, source: Band) -> None:
 
 
 @inlined
-def doubt_own_feature(tree: Tree, index: int) -> None:
-    """Give up all bounds on the other tests of a node's feature, so that it is scored again."""
+def doubt_own_choice(tree: Tree, index: int) -> None:
+    """Give up all bounds on the other tests of a node's choice, so that it is scored again."""
     node = tree.nodes[index]
-    tree.floors[index, node.feature], node.limit = 0.0, least(node.limit, 0.0)
-    clear(node.band)
+    tree.floors[index, node.choice], node.search.limit = 0.0, least(node.search.limit, 0.0)
+    clear(node.search.band)
 
 
 @inlined
@@ -72,10 +77,11 @@ def _rise(tree: Tree, count: int, weight: int) -> float:
 @kernel
 def charge_band(tree: Tree, index: int, child: int, row: int) -> None:
     """Lower the lead by the most that a row, about to enter `child`, can favour a rival."""
-    node, band, weight = tree.nodes[index], tree.nodes[index].band, tree.links[row].weight
-    total, alike = tree.nodes[child].weight, tree.counts[child, tree.store.labels[row]]
+    node, band, weight = tree.nodes[index], tree.nodes[index].search.band, tree.links[row].weight
+    total = tree.nodes[child].weight
+    alike = class_weight(tree, tree.nodes[child], tree.store.labels[row])
     charge = _rise(tree, total, weight) - _rise(tree, alike, weight)
-    if band.low < tree.store.values[row, node.feature] < band.high:
+    if band.low < tested_value(tree.store.records, row, node) < band.high:
         band.weight += weight
     else:
         # Under a rival, the row's branch is smaller or has more of its class, by the band at most.
@@ -84,4 +90,4 @@ def charge_band(tree: Tree, index: int, child: int, row: int) -> None:
         charge = least(charge, most(smaller, larger))
     band.lead -= charge
     if band.lead <= 4 * tie_margin(tree.store, node):
-        doubt_own_feature(tree, index)
+        doubt_own_choice(tree, index)

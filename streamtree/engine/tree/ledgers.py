@@ -1,4 +1,4 @@
-"""Exact mode: keeping a feature's values at a node in order, so that a review need not sort them.
+"""Exact mode: keeping a column's values at a node in order, so that a review need not sort them.
 
 Near rivals have their node scored again every few records. A ledger holds the weight of each pair
 of a value and a class, which is all that scoring reads. It is a cache: no answer depends on it.
@@ -10,7 +10,9 @@ import math
 
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.primitives import clear, most, move, resized, select
-from streamtree.engine.tree.layout import NONE, SQUARED_ERROR, Ledger, Node, Tree
+from streamtree.engine.tree.criteria import is_regression
+from streamtree.engine.tree.layout import NONE, Ledger, Node, Tree
+from streamtree.engine.tree.records import column_value
 
 # Records in a node from which keeping a ledger costs less than sorting at each review.
 LEAST_SIZE = 256
@@ -23,22 +25,22 @@ FREE_CELLS = 2**20
 
 
 @inlined
-def find_ledger(tree: Tree, node: Node, feature: int) -> int:
-    """Return the number of a node's ledger of a feature, or 0."""
-    number = node.ledger
-    while number and tree.ledgers[number].feature != feature:
+def find_ledger(tree: Tree, node: Node, column: int) -> int:
+    """Return the number of a node's ledger of a column, or 0."""
+    number = node.search.ledger
+    while number and tree.ledgers[number].column != column:
         number = tree.ledgers[number].next
     return number
 
 
 @inlined
 def ledger_bar(tree: Tree, node: Node, cost: float) -> float:
-    """Return the most that a feature may cost to get a ledger, if the node's test costs `cost`."""
+    """Return the most that a column may cost to get a ledger, if the node's test costs `cost`."""
     store = tree.store
-    has_room = tree.ledger_cells + node.size < most(FREE_CELLS, tree.held * tree.n_features)
-    is_counted = store.criterion != SQUARED_ERROR  # running sums of targets would lose digits
+    has_room = tree.ledger_cells + node.size < most(FREE_CELLS, tree.now.held * tree.n_choices)
+    is_counted = not is_regression(store)  # running sums of targets would lose digits
     deserves = store.tolerance == 0 and node.size >= LEAST_SIZE and is_counted and has_room
-    return cost + NEAR * math.sqrt(node.cost) if deserves else -math.inf
+    return cost + NEAR * math.sqrt(node.cost * store.unit) if deserves else -math.inf
 
 
 @kernel
@@ -61,7 +63,7 @@ def _seal(tree: Tree, ledger: Ledger, count: int) -> None:
 
 
 @kernel
-def open_ledger(tree: Tree, node: Node, feature: int) -> None:
+def open_ledger(tree: Tree, node: Node, column: int) -> None:
     """Start a ledger from `work.entries`, which must cover all the node's rows."""
     if not tree.free_ledger:
         tree.free_ledger = most(tree.ledgers.length, 1)
@@ -69,17 +71,21 @@ def open_ledger(tree: Tree, node: Node, feature: int) -> None:
         clear(tree.ledgers[0])
         clear(tree.ledgers[tree.free_ledger])
     work, entries, ledger = tree.work, tree.work.entries, tree.ledgers[tree.free_ledger]
-    node.ledger, ledger.next, tree.free_ledger = tree.free_ledger, node.ledger, ledger.next
-    ledger.feature, ledger.patience = feature, node.size // IDLE_ONE_IN
+    node.search.ledger, ledger.next, tree.free_ledger = (
+        tree.free_ledger,
+        node.search.ledger,
+        ledger.next,
+    )
+    ledger.column, ledger.patience = column, node.size // IDLE_ONE_IN
     _resize(tree, ledger, entries.count + 1)
-    cell_of, count, value_start = work.left_totals, 0, 0
-    for label in range(work.n_classes):
+    cell_of, count, value_start = work.sweep.left_totals, 0, 0
+    for label in range(work.sample.n_classes):
         cell_of[label] = NONE
     for at in range(entries.count):
         entry, value = entries.order[at], entries.values[at]
         label = entries.labels[entry]
         if cell_of[label] < value_start:
-            ledger.values[count], ledger.labels[count] = value, work.classes[label]
+            ledger.values[count], ledger.labels[count] = value, work.sample.classes[label]
             ledger.weights[count], cell_of[label] = 0, count
             count += 1
         ledger.weights[cell_of[label]] += entries.weights[entry]
@@ -98,8 +104,17 @@ def _close(tree: Tree, number: int) -> int:
 
 @inlined
 def close_ledgers(tree: Tree, node: Node) -> None:
-    while node.ledger:
-        node.ledger = _close(tree, node.ledger)
+    while node.search.ledger:
+        node.search.ledger = _close(tree, node.search.ledger)
+
+
+@kernel
+def close_all_ledgers(tree: Tree) -> None:
+    """Free every ledger, whatever state it is in. No node may refer to one afterwards."""
+    tree.free_ledger = 0
+    for number in range(1, tree.ledgers.length):
+        _close(tree, number)
+    tree.ledger_cells = 0
 
 
 @inlined
@@ -182,16 +197,16 @@ def _enter(tree: Tree, ledger: Ledger, value: float, label: int, weight: int) ->
 @kernel
 def post_row(tree: Tree, node: Node, row: int, weight: int) -> None:
     """Enter a signed weight of a row in a node's ledgers, and close those long unread."""
-    store, number, before = tree.store, node.ledger, 0
+    store, number, before = tree.store, node.search.ledger, 0
     while number:
         ledger = tree.ledgers[number]
         ledger.patience -= 1
         if ledger.patience > 0:
-            value = store.values[row, ledger.feature]
+            value = column_value(store.records, row, ledger.column)
             if value == value:
                 _enter(tree, ledger, value, store.labels[row], weight)
             before, number = number, ledger.next
         elif before:
             number = tree.ledgers[before].next = _close(tree, number)
         else:
-            number = node.ledger = _close(tree, number)
+            number = node.search.ledger = _close(tree, number)

@@ -1,24 +1,17 @@
-"""Making and freeing nodes, and keeping their counts and rows.
+"""Making and freeing nodes, and keeping their rows.
 
 `new_node` may move all nodes, so a `Node` fetched before a call to it must be fetched again.
 """
 
 from streamtree.engine.jit.compiling import inlined, kernel
-from streamtree.engine.jit.lanes import LANES, load, spread, store
 from streamtree.engine.jit.memory import Span, i32
 from streamtree.engine.jit.primitives import clear, least, most, part, prefetch, resized
-from streamtree.engine.tree.costs import class_cost
-from streamtree.engine.tree.layout import LEAF, NONE, SQUARED_ERROR, Node, Store, Tree
+from streamtree.engine.tree.class_counts import free_counts, start_counts
+from streamtree.engine.tree.layout import LEAF, NONE, Node, Tree
 from streamtree.engine.tree.ledgers import close_ledgers
 
-# Recent counts keep these shares of their weight with each record through the node.
-FAST_FADE, SLOW_FADE = 0.8, 0.98
-# Records after which a slowly fading count has all but vanished.
-RECENT_ROWS = 256
 # How many steps ahead a walk starts fetching what it will read.
 AHEAD = 12
-# Below this depth a path is mostly a chain of ties, where a review scores every node on it.
-DEEP = 64
 # Small enough that sums of seeds never overflow, which LLVM assumes that they do not.
 SEED_RANGE = 2**60
 
@@ -36,8 +29,6 @@ def scramble(seed: int) -> int:
 def _grow_pool(tree: Tree) -> None:
     slots = tree.n_nodes + tree.n_nodes // 4 + 4
     tree.nodes = resized(tree.nodes, slots)
-    tree.counts = resized(tree.counts, slots * tree.counts.width)
-    tree.recent = resized(tree.recent, slots * tree.recent.width)
     tree.floors = resized(tree.floors, slots * tree.floors.width)
     tree.cores = resized(tree.cores, slots * tree.cores.width)
 
@@ -52,6 +43,24 @@ def attach(tree: Tree, parent: int, index: int, branch: int) -> None:
         above.right = index
 
 
+@inlined
+def clear_search(tree: Tree, index: int) -> None:
+    search = tree.nodes[index].search
+    clear(search)
+    search.core_from = NONE
+    for choice in range(tree.floors.width):
+        tree.floors[index, choice] = tree.cores[index, choice] = 0.0
+
+
+@inlined
+def start_node(tree: Tree, index: int) -> None:
+    node = tree.nodes[index]
+    clear(node)
+    node.child = node.newest = NONE
+    clear_search(tree, index)
+    start_counts(tree, node)
+
+
 @kernel
 def new_node(tree: Tree, parent: int, branch: int) -> int:
     """Give `parent` a fresh, empty child."""
@@ -64,15 +73,9 @@ def new_node(tree: Tree, parent: int, branch: int) -> int:
         index = tree.n_nodes
         tree.n_nodes += 1
     above, node = tree.nodes[parent], tree.nodes[index]
-    clear(node)
-    node.child = node.newest = node.core_from = NONE
-    node.fresh, node.depth, node.n_features = True, above.depth + 1, above.n_features
+    start_node(tree, index)
+    node.fresh, node.depth, node.search.n_choices = True, above.depth + 1, above.search.n_choices
     node.seed = scramble(above.seed + 2 * above.weight + branch) if tree.store.bagging else 0
-    for label in range(tree.counts.width):
-        tree.counts[index, label] = 0
-        tree.recent[index, 2 * label] = tree.recent[index, 2 * label + 1] = 0.0
-    for feature in range(tree.floors.width):
-        tree.floors[index, feature] = tree.cores[index, feature] = 0.0
     attach(tree, parent, index, branch)
     return index
 
@@ -81,6 +84,7 @@ def new_node(tree: Tree, parent: int, branch: int) -> int:
 def free_node(tree: Tree, index: int) -> None:
     node = tree.nodes[index]
     close_ledgers(tree, node)
+    free_counts(tree, node)
     node.parent, node.sibling, tree.free = NONE, tree.free, index
 
 
@@ -104,103 +108,6 @@ def free_descendants(tree: Tree, index: int) -> None:
             free_node(tree, child)
             child = following
     nodes[index].child = NONE
-
-
-@inlined
-def _add_target(node: Node, target: float, weight: int) -> None:
-    """Update mean and squared error by Welford's rule. `node.weight` already includes `weight`."""
-    if node.weight == weight or node.weight == 0:
-        node.mean = target if node.weight else 0.0
-        node.mean_error = node.cost = node.peak_cost = 0.0
-        return
-    distance = target - node.mean - node.mean_error
-    step = distance * weight / node.weight
-    node.cost += weight * distance * (distance - step)
-    node.peak_cost = most(node.peak_cost, node.cost)
-    low_part = node.mean_error + step
-    mean = node.mean + low_part
-    node.mean, node.mean_error = mean, low_part - (mean - node.mean)
-
-
-@inlined
-def count_row(tree: Tree, index: int, row: int, sign: int) -> None:
-    """Count a row in (1) or out (-1). `update_cost` must follow."""
-    settings, node = tree.store, tree.nodes[index]
-    weight = sign * tree.links[row].weight
-    node.weight += weight
-    node.size += sign
-    node.newest = most(node.newest, row)
-    if settings.criterion == SQUARED_ERROR:
-        _add_target(node, settings.targets[row], weight)
-    else:
-        tree.counts[index, settings.labels[row]] += weight
-
-
-@inlined
-def update_cost(tree: Tree, index: int) -> None:
-    if tree.store.criterion != SQUARED_ERROR:
-        tree.nodes[index].cost = class_cost(tree, index)
-
-
-@kernel
-def recount(tree: Tree, index: int, size: int) -> None:
-    """Count a node afresh from its rows, which are in `work.rows`, newest first."""
-    node = tree.nodes[index]
-    node.weight = node.size = 0
-    for label in range(tree.counts.width):
-        tree.counts[index, label] = 0
-    for at in range(size - 1, -1, -1):
-        count_row(tree, index, tree.work.rows[at], 1)
-    update_cost(tree, index)
-
-
-@inlined
-def is_timeless(settings: Store, depth: int) -> bool:
-    """Return whether nodes this deep depend on their records alone, so their review can wait.
-
-    Exact nodes do, if they keep no recent counts and no running mean.
-    """
-    is_exact = settings.tolerance == 0 and not settings.bagging
-    return is_exact and depth >= DEEP and settings.criterion != SQUARED_ERROR
-
-
-@inlined
-def _add_recent(tree: Tree, index: int, row: int, fast: float, slow: float) -> None:
-    settings, node = tree.store, tree.nodes[index]
-    weight, label = tree.links[row].weight, settings.labels[row]
-    amount = settings.targets[row] if settings.criterion == SQUARED_ERROR else 1.0
-    node.fast_mass += fast * weight
-    node.slow_mass += slow * weight
-    tree.recent[index, 2 * label] += fast * weight * amount
-    tree.recent[index, 2 * label + 1] += slow * weight * amount
-
-
-@inlined
-def fade_in(tree: Tree, index: int, row: int) -> None:
-    """Fade a node's recent counts, and add its newest row."""
-    node, recent = tree.nodes[index], tree.recent
-    # Adding and taking away a tiny number keeps counts out of the slow subnormal range.
-    fades, tiny, groups = load(tree.store.fades, 0), spread(1e-80), recent.width // LANES
-    for group in range(index * groups, (index + 1) * groups):
-        store(recent, group, load(recent, group) * fades + tiny - tiny)
-    node.fast_mass *= FAST_FADE
-    node.slow_mass *= SLOW_FADE
-    _add_recent(tree, index, row, 1.0, 1.0)
-
-
-@kernel
-def recount_recent(tree: Tree, index: int, size: int) -> None:
-    """Make a node's recent counts from its newest rows, which are first in `work.rows`."""
-    if not tree.store.smoothing or is_timeless(tree.store, tree.nodes[index].depth):
-        return
-    node = tree.nodes[index]
-    node.fast_mass = node.slow_mass = 0.0
-    for place in range(tree.recent.width):
-        tree.recent[index, place] = 0.0
-    fast = slow = 1.0
-    for at in range(size if size < RECENT_ROWS else RECENT_ROWS):
-        _add_recent(tree, index, tree.work.rows[at], fast, slow)
-        fast, slow = fast * FAST_FADE, slow * SLOW_FADE
 
 
 @inlined
@@ -239,7 +146,7 @@ def collect_rows(tree: Tree, index: int, since: int) -> int:
         work.rows = resized(work.rows, nodes[index].size * 5 // 4 + 16)
     _reserve_queue(tree)
     rows, queue, work.rows_of = work.rows, work.queue, NONE
-    since = most(since, tree.oldest)
+    since = most(since, tree.now.oldest)
     queue[0], visited, queued, count = index, 0, 1, 0
     while visited < queued:
         prefetch(nodes, queue[least(visited + AHEAD, queued - 1)])
@@ -285,17 +192,3 @@ def unlink_row(tree: Tree, leaf: Node, row: int) -> None:
     while links[newer].older != row:
         newer = links[newer].older
     links[newer].older = links[row].older
-
-
-@inlined
-def differs(first: float, second: float) -> bool:
-    return first != second and (first == first or second == second)
-
-
-@kernel
-def rows_agree(tree: Tree, first: int, second: int) -> bool:
-    values = tree.store.values
-    for feature in range(tree.store.n_features):
-        if differs(values[first, feature], values[second, feature]):
-            return False
-    return True

@@ -14,6 +14,7 @@ from streamtree.engine.tree.layout import (
     Node,
     Tree,
 )
+from streamtree.engine.tree.records import tested_value
 from streamtree.engine.tree.sorting import reserve_keys
 
 
@@ -61,30 +62,30 @@ def note_arrival(node: Node, value: float) -> bool:
         node.n_missing += 1
         return node.n_missing == 1 and node.kind != MULTIWAY
     if node.kind == THRESHOLD:
-        if (value < node.low) | (value > node.high):
+        if (value < node.gap.low) | (value > node.gap.high):
             return False
-        if value == node.low:
-            node.n_low += 1
-        elif value == node.high:
-            node.n_high += 1
+        if value == node.gap.low:
+            node.gap.n_low += 1
+        elif value == node.gap.high:
+            node.gap.n_high += 1
         elif value <= node.value:
-            node.low, node.n_low = value, 1
+            node.gap.low, node.gap.n_low = value, 1
             return True
         else:
-            node.high, node.n_high = value, 1
+            node.gap.high, node.gap.n_high = value, 1
             return True
         return False
     if node.kind == EQUALS:
         equal = value == node.value
-        if (node.n_high == 0) & (not equal):
-            node.high = value
-        node.n_low += equal
-        node.n_high += not equal
-        if (not equal) & (value != node.high) & (node.high == node.high):
-            node.high = math.nan
+        if (node.gap.n_high == 0) & (not equal):
+            node.gap.high = value
+        node.gap.n_low += equal
+        node.gap.n_high += not equal
+        if (not equal) & (value != node.gap.high) & (node.gap.high == node.gap.high):
+            node.gap.high = math.nan
             return True
         return False
-    node.n_low += 1
+    node.gap.n_low += 1
     return node.kind == PRESENT
 
 
@@ -93,36 +94,36 @@ def note_departure(node: Node, value: float) -> None:
     if value != value:
         node.n_missing -= 1
     elif node.kind == THRESHOLD:
-        node.n_low -= value == node.low
-        node.n_high -= value == node.high
+        node.gap.n_low -= value == node.gap.low
+        node.gap.n_high -= value == node.gap.high
     elif node.kind == EQUALS and value != node.value:
-        node.n_high -= 1
+        node.gap.n_high -= 1
     else:
-        node.n_low -= 1
+        node.gap.n_low -= 1
     if node.kind != MULTIWAY and not separates(node):
-        node.unmeasured = True
+        node.gap.unmeasured = True
 
 
 @inlined
 def separates(node: Node) -> bool:
     """Return whether a binary test still has records on both sides."""
-    return node.n_low > 0 and (node.n_missing if node.kind == PRESENT else node.n_high) > 0
+    return node.gap.n_low > 0 and (node.n_missing if node.kind == PRESENT else node.gap.n_high) > 0
 
 
 @kernel
 def measure(tree: Tree, index: int) -> None:
     """Take the counts around a node's test afresh from its rows, which are in `work.rows`.
 
-    This leaves the rows' values of the tested feature in `work.keys`.
+    This leaves the rows' values of the tested feature in `work.sort.keys`.
     """
-    node, work, values = tree.nodes[index], tree.work, tree.store.values
+    node, work = tree.nodes[index], tree.work
     reserve_keys(work, node.size)
     for at in range(node.size):
-        work.keys[at] = values[work.rows[at], node.feature]
-    node.low, node.high = -math.inf, math.inf
-    node.n_low = node.n_high = node.n_missing = 0
+        work.sort.keys[at] = tested_value(tree.store.records, work.rows[at], node)
+    node.gap.low, node.gap.high = -math.inf, math.inf
+    node.gap.n_low = node.gap.n_high = node.n_missing = 0
     for at in range(node.size):
-        note_arrival(node, work.keys[at])
+        note_arrival(node, work.sort.keys[at])
     if node.kind == THRESHOLD and separates(node):
-        node.value = midpoint(node.low, node.high)
-    node.unmeasured = False
+        node.value = midpoint(node.gap.low, node.gap.high)
+    node.gap.unmeasured = False

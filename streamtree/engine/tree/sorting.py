@@ -21,7 +21,7 @@ from streamtree.engine.jit.primitives import (
     resized,
     select,
 )
-from streamtree.engine.tree.layout import Workspace
+from streamtree.engine.tree.workspace import Workspace
 
 # Past this many values, the network's n log^2 n comparisons cost more than a radix sort, and
 # its 32-bit keys have too few bits left for the value.
@@ -110,8 +110,13 @@ def _origin(values: Span[f64], at: int, step: int, stop: int) -> float:
 
 @kernel
 def sort_lanes(work: Workspace) -> None:
-    """Sort the eight features in `work.columns` at once, with no branch that depends on them."""
-    columns, keys, origins, count = work.columns, aligned(work.lane_keys), work.origins, work.size
+    """Sort the eight lanes of `work.sort.columns` at once, with no branch that depends on them."""
+    columns, keys, origins, count = (
+        work.sort.columns,
+        aligned(work.sort.lane_keys),
+        work.sort.origins,
+        work.sample.size,
+    )
     for lane in range(KEY_LANES):
         origins[lane] = _origin(columns, lane, KEY_LANES, count * KEY_LANES)
     low, high, mask = load(origins, 0), load(origins, 1), place_mask(count)
@@ -125,15 +130,18 @@ def sort_lanes(work: Workspace) -> None:
 
 @kernel
 def _radix_sort(work: Workspace, count: int, low_bit: int, high_bit: int) -> int:
-    """Sort `work.keys` by some of their bits, unsigned. Return where in it the result starts."""
+    """Sort `work.sort.keys` by some of their bits, unsigned. Return where the result starts."""
     passes = (high_bit - low_bit - 1) // least(most(bit_length(count), 4), 11) + 1
     width = (high_bit - low_bit - 1) // passes + 1
     n_digits = 1 << width
-    if work.digits.length < n_digits:
-        work.digits = resized(work.digits, n_digits)
-    digits, start = work.digits, 0
+    if work.sort.digits.length < n_digits:
+        work.sort.digits = resized(work.sort.digits, n_digits)
+    digits, start = work.sort.digits, 0
     for shift in range(low_bit, high_bit, width):
-        source, target = part(work.keys, start, count), part(work.keys, count - start, count)
+        source, target = (
+            part(work.sort.keys, start, count),
+            part(work.sort.keys, count - start, count),
+        )
         mask = least(n_digits, 1 << least(high_bit - shift, width)) - 1
         for digit in range(n_digits):
             digits[digit] = 0
@@ -154,8 +162,8 @@ def _radix_sort(work: Workspace, count: int, low_bit: int, high_bit: int) -> int
 
 @kernel
 def _repair(work: Workspace, count: int) -> None:
-    """Shell sort `work.order` by `work.ordered`, when many keys were equal."""
-    order, values, gap = work.order, work.ordered, count
+    """Shell sort `work.sort.order` by `work.sort.ordered`, when many keys were equal."""
+    order, values, gap = work.sort.order, work.sort.ordered, count
     while gap > 1:
         gap = gap // 3 + 1 if gap > 2 else 1
         for at in range(gap, count):
@@ -169,7 +177,7 @@ def _repair(work: Workspace, count: int) -> None:
 @kernel
 def _insert(work: Workspace, at: int, moves_left: int) -> int:
     """Move an entry back to its place, or some way there. Return how many moves are then left."""
-    order, values = work.order, work.ordered
+    order, values = work.sort.order, work.sort.ordered
     entry, value = order[at], values[at]
     while at and moves_left and values[at - 1] > value:
         order[at], values[at] = order[at - 1], values[at - 1]
@@ -182,8 +190,8 @@ def _insert(work: Workspace, at: int, moves_left: int) -> int:
 def _read_order(
     work: Workspace, keys: Span[i32], columns: Span[f64], step: int, size: int, mask: int
 ) -> int:
-    """Fill `work.order` and `work.ordered` from sorted keys. Return how many are not missing."""
-    order, values = work.order, work.ordered
+    """Fill `work.sort.order` and `.ordered` from sorted keys. Return how many are not missing."""
+    order, values = work.sort.order, work.sort.ordered
     highest, moves_left, count = -math.inf, 8 * size, size
     for at in range(size):
         entry = keys[at * step] & mask
@@ -204,22 +212,27 @@ def _read_order(
 
 @kernel
 def read_lane(work: Workspace, lane: int) -> int:
-    length = work.size * KEY_LANES - lane
-    keys, columns = part(aligned(work.lane_keys), lane, length), part(work.columns, lane, length)
-    return _read_order(work, keys, columns, KEY_LANES, work.size, place_mask(work.size))
+    length = work.sample.size * KEY_LANES - lane
+    keys, columns = (
+        part(aligned(work.sort.lane_keys), lane, length),
+        part(work.sort.columns, lane, length),
+    )
+    return _read_order(
+        work, keys, columns, KEY_LANES, work.sample.size, place_mask(work.sample.size)
+    )
 
 
 @kernel
 def sort_column(work: Workspace, size: int) -> int:
-    """Order one feature's values in `work.columns`, and return how many are not missing."""
-    values, count = work.columns, 0
+    """Order one feature's values in `work.sort.columns`, and return how many are not missing."""
+    values, count = work.sort.columns, 0
     if size <= _FEW_VALUES:
         for at in range(size):
-            work.order[count] = at
+            work.sort.order[count] = at
             count += values[at] == values[at]
-        return _read_order(work, work.order, values, 1, count, -1)
+        return _read_order(work, work.sort.order, values, 1, count, -1)
     reserve_keys(work, size)
-    mask, keys, origin = place_mask(size), work.keys, _origin(values, 0, 1, size)
+    mask, keys, origin = place_mask(size), work.sort.keys, _origin(values, 0, 1, size)
     for at in range(size):
         bits = bits_of(values[at] - origin)
         keys[count] = float_of((bits ^ select(bits < 0, -1, ~_MAGNITUDE)) & ~mask | at)
@@ -230,14 +243,14 @@ def sort_column(work: Workspace, size: int) -> int:
             work, count, 64 - least(bit_length(mask) + 18, 64 - bit_length(mask)), 64
         )
         for at in range(count):
-            work.order[at] = bits_of(keys[start + at]) & mask
-    return _read_order(work, work.order, values, 1, count, mask)
+            work.sort.order[at] = bits_of(keys[start + at]) & mask
+    return _read_order(work, work.sort.order, values, 1, count, mask)
 
 
 @inlined
 def reserve_keys(work: Workspace, count: int) -> None:
-    if work.keys.length < 2 * count:
-        work.keys = resized(work.keys, 2 * count)
+    if work.sort.keys.length < 2 * count:
+        work.sort.keys = resized(work.sort.keys, 2 * count)
 
 
 @kernel
@@ -253,7 +266,7 @@ def sort_rows(work: Workspace, rows: Span[i32]) -> None:
     if not disorder:
         return
     reserve_keys(work, count)
-    keys = work.keys
+    keys = work.sort.keys
     for at in range(count):
         keys[at] = float_of(newest - rows[at])
     start = _radix_sort(work, count, 0, bit_length(newest - oldest))
@@ -265,7 +278,7 @@ def sort_rows(work: Workspace, rows: Span[i32]) -> None:
 def partition_rows(work: Workspace, rows: Span[i32], low: int, high: int) -> int:
     """Move the rows from `low` to just before `high` to the front, and return their number."""
     reserve_keys(work, rows.length)
-    others, count = work.keys, 0
+    others, count = work.sort.keys, 0
     for at in range(rows.length):  # swapping in place would make each step wait for the last
         row = rows[at]
         rows[count], others[at - count] = row, float_of(row)

@@ -1,33 +1,30 @@
 """Giving a node a new test, or none, by dealing its rows afresh; and settling fresh nodes."""
 
+from streamtree.engine.bounds.balancing import inherit_chain
 from streamtree.engine.bounds.bound import holds
 from streamtree.engine.bounds.deciding import decide
 from streamtree.engine.bounds.floors import set_limit
 from streamtree.engine.bounds.probing import schedule_probe
 from streamtree.engine.jit.compiling import inlined, kernel
-from streamtree.engine.jit.primitives import bits_of, float_of, part, resized
-from streamtree.engine.tree.layout import LEAF, MULTIWAY, NONE, Node, Test, Tree
-from streamtree.engine.tree.nodes import (
-    collect_rows,
-    count_row,
-    fetch_rows,
-    free_descendants,
-    new_node,
-    recount_recent,
-    update_cost,
-)
+from streamtree.engine.jit.primitives import bits_of, clear, float_of, part, resized
+from streamtree.engine.tree.layout import LEAF, MULTIWAY, NONE, Node, Tree
+from streamtree.engine.tree.nodes import collect_rows, fetch_rows, free_descendants, new_node
+from streamtree.engine.tree.records import choice_of
 from streamtree.engine.tree.routing import branch_of, measure
 from streamtree.engine.tree.sorting import sort_rows
+from streamtree.engine.tree.statistics import count_row, recount_recent, update_cost
+from streamtree.engine.tree.workspace import Test
 
 
 @inlined
-def set_test(node: Node, feature: int, kind: int, value: float, missing_side: int) -> None:
-    node.feature, node.kind, node.value, node.missing_side = feature, kind, value, missing_side
+def set_test(tree: Tree, node: Node, feature: int, kind: int, value: float, side: int) -> None:
+    node.feature, node.kind, node.value, node.missing_side = feature, kind, value, side
+    node.choice = choice_of(tree.store, feature)
 
 
 @inlined
-def take_test(node: Node, feature: int, test: Test) -> None:
-    set_test(node, feature, test.kind, test.value, test.missing_side)
+def take_test(tree: Tree, node: Node, test: Test) -> None:
+    set_test(tree, node, test.feature, test.kind, test.value, test.missing_side)
 
 
 @kernel
@@ -60,6 +57,7 @@ def finish_children(tree: Tree, index: int) -> None:
     while child != NONE:
         tree.work.slots[tree.nodes[child].branch + 1] = NONE
         update_cost(tree, child)
+        inherit_chain(tree.nodes[index], tree.nodes[child])
         child = tree.nodes[child].sibling
 
 
@@ -72,7 +70,7 @@ def deal_rows(tree: Tree, index: int) -> None:
     free_descendants(tree, index)
     start_children(tree, index)
     # Each value gives way to its row's child first. One loop would wait for each child in turn.
-    children = work.keys
+    children = work.sort.keys
     for at in range(size - 1, -1, -1):
         children[at] = float_of(child_for(tree, index, branch_of(tree.nodes[index], children[at])))
     for at in range(size - 1, -1, -1):
@@ -88,8 +86,8 @@ def collapse(tree: Tree, index: int) -> None:
     """Make an inner node under review a leaf."""
     node, rows = tree.nodes[index], fetch_rows(tree, index)
     free_descendants(tree, index)
-    set_test(node, 0, LEAF, 0.0, 0)
-    node.low, node.high, node.unmeasured, node.newest = 0.0, 0.0, False, NONE
+    node.kind, node.value, node.newest = LEAF, 0.0, NONE
+    clear(node.gap)
     sort_rows(tree.work, rows)
     for at in range(node.size - 1, -1, -1):
         tree.links[rows[at]].older, node.newest = node.newest, rows[at]
@@ -110,9 +108,9 @@ def settle(tree: Tree, index: int) -> None:
         return
     winner = decide(tree, index)
     if winner >= 0:
-        take_test(node, winner, tree.work.tests[winner])
+        take_test(tree, node, tree.work.tests[winner])
         deal_rows(tree, index)
-    if tree.nodes[index].scored:
+    if tree.nodes[index].search.scored:
         set_limit(tree, index)
 
 

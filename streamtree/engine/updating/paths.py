@@ -1,25 +1,16 @@
 """Moving one row into or out of a subtree, and marking the nodes whose bound that exceeds."""
 
 from streamtree.engine.bounds.bound import holds
-from streamtree.engine.bounds.expiry import FIRST_RESERVE
+from streamtree.engine.bounds.expiry import FIRST_RESERVE, LONGEST_REACH
 from streamtree.engine.jit.compiling import inlined, kernel
-from streamtree.engine.tree.band import charge_band, doubt_own_feature
-from streamtree.engine.tree.costs import removal_charge, reweighting_charge
-from streamtree.engine.tree.layout import CHI_SQUARE, LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
+from streamtree.engine.jit.primitives import least, most
+from streamtree.engine.tree.band import charge_band, doubt_own_choice
+from streamtree.engine.tree.class_counts import reweighting_charge
+from streamtree.engine.tree.criteria import is_chi_square
+from streamtree.engine.tree.layout import LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
 from streamtree.engine.tree.ledgers import post_row
-from streamtree.engine.tree.nodes import (
-    count_row,
-    fade_in,
-    free_descendants,
-    free_node,
-    is_timeless,
-    link_row,
-    new_node,
-    recount,
-    rows_agree,
-    unlink_row,
-    update_cost,
-)
+from streamtree.engine.tree.nodes import free_descendants, free_node, link_row, new_node, unlink_row
+from streamtree.engine.tree.records import rows_agree, tested_value
 from streamtree.engine.tree.routing import (
     branch_of,
     child_at,
@@ -27,24 +18,30 @@ from streamtree.engine.tree.routing import (
     note_arrival,
     note_departure,
 )
+from streamtree.engine.tree.statistics import (
+    count_row,
+    fade_in,
+    is_timeless,
+    recount,
+    removal_charge,
+    update_cost,
+)
+from streamtree.engine.tree.target_means import has_lost_digits
 from streamtree.engine.updating.growing import gather_rows, settle
-
-# A squared error that has fallen below this share of its peak has lost too many digits.
-_CANCELLED = 1e-3
 
 
 @inlined
 def _charge(node: Node, amount: float) -> None:
-    node.debt += amount
-    node.limit -= amount
+    node.search.debt += amount
+    node.search.limit = most(node.search.limit - amount, least(node.search.limit, 0.0))
 
 
 @inlined
 def _count(tree: Tree, index: int, row: int, sign: int) -> None:
     node, weight = tree.nodes[index], sign * tree.links[row].weight
-    if tree.store.criterion == CHI_SQUARE:
-        _charge(node, reweighting_charge(tree, index, tree.store.labels[row], weight))
-    if tree.ledger_cells and node.ledger:
+    if is_chi_square(tree.store):
+        _charge(node, reweighting_charge(tree, node, tree.store.labels[row], weight))
+    if tree.ledger_cells and node.search.ledger:
         post_row(tree, node, row, weight)
     count_row(tree, index, row, sign)
     update_cost(tree, index)
@@ -75,15 +72,15 @@ def _note(tree: Tree, index: int, value: float) -> None:
         # Either side is within the slack, or the bound check will say otherwise.
         node.missing_side = tree.nodes[node.right].weight > tree.nodes[node.left].weight
     if note_arrival(node, value):
-        if node.kind == THRESHOLD and not node.unmeasured:
-            node.value = midpoint(node.low, node.high)
+        if node.kind == THRESHOLD and not node.gap.unmeasured:
+            node.value = midpoint(node.gap.low, node.gap.high)
         if tree.store.tolerance == 0:
-            doubt_own_feature(tree, index)
+            doubt_own_choice(tree, index)
 
 
 @kernel
 def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> int:
-    """Add a row, and return the depth of its leaf."""
+    """Add a row, and return its leaf."""
     store, index = tree.store, top
     while True:
         if tree.nodes[index].fresh:
@@ -91,24 +88,24 @@ def insert_row(tree: Tree, top: int, row: int, is_new: bool) -> int:
         node = tree.nodes[index]
         head = node.newest
         _count(tree, index, row, 1)
-        node.probe_in -= node.probe_in > 0
+        node.search.probe_in -= node.search.probe_in > 0
         if is_new and store.smoothing and not is_timeless(store, node.depth):
-            fade_in(tree, index, row)
+            fade_in(tree, node, row)
         if node.kind == LEAF:
             break
-        value = store.values[row, node.feature]
+        value = tested_value(store.records, row, node)
         _note(tree, index, value)
         branch = branch_of(node, value)
         child = child_at(tree, node, branch)
-        if node.band.weight:
+        if node.search.band.weight:
             charge_band(tree, index, child, row)
         index = new_node(tree, index, branch) if child == NONE else child
-    if node.uniform:
-        node.uniform = node.size > 1 and rows_agree(tree, head, row)
+    if node.search.uniform:
+        node.search.uniform = node.size > 1 and rows_agree(store.records, head, store.records, row)
     link_row(tree, node, row, head)
-    node.patience -= node.patience > 0
+    node.search.patience -= node.search.patience > 0
     _check_path(tree, index, top)
-    return node.depth
+    return index
 
 
 @kernel
@@ -132,7 +129,7 @@ def _tidy_path(tree: Tree, index: int, top: int) -> int:
     while True:
         node = tree.nodes[index]
         parent = node.parent
-        if node.cost < _CANCELLED * node.peak_cost:
+        if has_lost_digits(node):
             recount(tree, index, gather_rows(tree, index))
         if index == top:
             return lowest
@@ -153,22 +150,22 @@ def remove_row(tree: Tree, top: int, row: int, expires: bool) -> int:
         if tree.nodes[index].fresh:
             settle(tree, index)
         node = tree.nodes[index]
-        if node.scored and node.covers_from <= row < node.covers_to:
-            _charge(node, removal_charge(tree, index, tree.links[row].weight))
-        if node.core_from <= row < node.core_to:
-            node.core_from = NONE
-        if node.band.weight:
-            doubt_own_feature(tree, index)
-        if expires and not node.reserve:
-            node.reserve = FIRST_RESERVE
+        if node.search.scored and node.search.covers_from <= row < node.search.covers_to:
+            _charge(node, removal_charge(tree, node, row))
+        if node.search.core_from <= row < node.search.core_to:
+            node.search.core_from = NONE
+        if node.search.band.weight:
+            doubt_own_choice(tree, index)
+        if expires and not node.search.reserve:
+            node.search.reserve, node.search.reach = FIRST_RESERVE, LONGEST_REACH
         _count(tree, index, row, -1)
         if node.kind == LEAF:
             break
-        value = store.values[row, node.feature]
+        value = tested_value(store.records, row, node)
         note_departure(node, value)
         index = child_at(tree, node, branch_of(node, value))
     if expires:
-        tree.oldest = row + 1
+        tree.now.oldest = row + 1
     else:
         unlink_row(tree, node, row)
     lowest = _tidy_path(tree, index, top)

@@ -1,23 +1,25 @@
 """Reviewing the nodes whose bound is exceeded, from the root down, and restructuring them."""
 
+from streamtree.engine.bounds.balancing import balance, find_scapegoat
 from streamtree.engine.bounds.bound import holds
 from streamtree.engine.bounds.contest import KEEP
 from streamtree.engine.bounds.deciding import decide
-from streamtree.engine.bounds.floors import admit_new_features, set_limit
+from streamtree.engine.bounds.floors import admit_sparse_choice, pay_debt, set_limit
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.primitives import least, resized
-from streamtree.engine.tree.layout import EQUALS, LEAF, MULTIWAY, NONE, THRESHOLD, Node, Test, Tree
+from streamtree.engine.tree.costs import tie_margin
+from streamtree.engine.tree.layout import EQUALS, LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
 from streamtree.engine.tree.nodes import (
     attach,
     collect_rows,
     fetch_rows,
     free_descendants,
     free_node,
-    is_timeless,
-    recount,
-    recount_recent,
 )
+from streamtree.engine.tree.records import tested_value, value_of
 from streamtree.engine.tree.routing import branch_of, measure, side_of
+from streamtree.engine.tree.statistics import is_timeless, recount, recount_recent
+from streamtree.engine.tree.workspace import Test
 from streamtree.engine.updating.growing import (
     child_for,
     collapse,
@@ -51,17 +53,17 @@ def _splits_alike(node: Node, other: Node) -> bool:
 
 
 @kernel
-def _reroute(tree: Tree, index: int, feature: int, test: Test) -> bool:
+def _reroute(tree: Tree, index: int, choice: int, test: Test) -> bool:
     """Change a binary test by moving only the rows that change sides, if those are few."""
-    work, values, node = tree.work, tree.store.values, tree.nodes[index]
+    work, records, node = tree.work, tree.store.records, tree.nodes[index]
     allowed, count = least(node.size // REROUTE_ONE_IN, REROUTE_MOST), 0
     if work.moved.length <= allowed:
         work.moved = resized(work.moved, 2 * allowed + 1)
     for at in range(node.size):
         row = work.rows[at]
-        value = values[row, feature]
+        value = value_of(records, row, choice, test.feature)
         side = side_of(test.kind, test.value, value) if value == value else test.missing_side
-        if side != branch_of(node, values[row, node.feature]):
+        if side != branch_of(node, tested_value(records, row, node)):
             if count == allowed:
                 return False
             # In order of age, since the order they were collected in depends on earlier reads.
@@ -71,12 +73,12 @@ def _reroute(tree: Tree, index: int, feature: int, test: Test) -> bool:
                 place -= 1
             work.moved[place] = row
             count += 1
-    take_test(node, feature, test)
+    take_test(tree, node, test)
     measure(tree, index)
-    left, right = node.left, node.right
+    left, right, feature = node.left, node.right, node.feature
     for at in range(count):
         row = work.moved[at]
-        goes_left = branch_of(tree.nodes[index], values[row, feature]) == 0
+        goes_left = branch_of(tree.nodes[index], value_of(records, row, choice, feature)) == 0
         remove_row(tree, right if goes_left else left, row, False)
         insert_row(tree, left if goes_left else right, row, False)
     tree.counters.reroutings += count > 0
@@ -111,8 +113,8 @@ def _transpose(tree: Tree, index: int, feature: int, kind: int, value: float, si
         node, below = tree.nodes[index], tree.nodes[child]
         if not _splits_alike(below, node):
             collect_rows(tree, child, 0)
-            below.n_features = node.n_features
-            set_test(below, node.feature, node.kind, node.value, node.missing_side)
+            below.search.n_choices = node.search.n_choices
+            set_test(tree, below, node.feature, node.kind, node.value, node.missing_side)
             deal_rows(tree, child)
         child = tree.nodes[child].sibling
     start_children(tree, index)
@@ -135,7 +137,7 @@ def _transpose(tree: Tree, index: int, feature: int, kind: int, value: float, si
     middle = tree.nodes[index].child
     while middle != NONE:
         node = tree.nodes[middle]
-        set_test(node, feature, kind, value, side)
+        set_test(tree, node, feature, kind, value, side)
         node.fresh, node.pending, node.newest = False, True, tree.nodes[index].newest
         recount(tree, middle, gather_rows(tree, middle))
         recount_recent(tree, middle, node.size)
@@ -145,26 +147,26 @@ def _transpose(tree: Tree, index: int, feature: int, kind: int, value: float, si
 
 @inlined
 def _is_unchanged(node: Node, test: Test) -> bool:
-    if node.kind == EQUALS and test.has_mirror and node.high != node.high:
+    if node.kind == EQUALS and test.has_mirror and node.gap.high != node.gap.high:
         return False  # it is down to two values, so it must be measured again
     same_side = not node.n_missing or node.missing_side == test.missing_side
     return node.kind == MULTIWAY or (node.value == test.value and same_side)
 
 
 @kernel
-def _change_test(tree: Tree, index: int, feature: int) -> None:
-    """Give a node the test on `feature` in `work.tests`, keeping what it can of the subtree."""
-    node, test = tree.nodes[index], tree.work.tests[feature]
+def _change_test(tree: Tree, index: int, choice: int) -> None:
+    """Give a node the test of `choice` in `work.tests`, keeping what it can of the subtree."""
+    node, test = tree.nodes[index], tree.work.tests[choice]
     old_feature, old_kind, old_value = node.feature, node.kind, node.value
     old_side = node.missing_side
-    if feature == old_feature and test.kind == old_kind and _is_unchanged(node, test):
+    if test.feature == old_feature and test.kind == old_kind and _is_unchanged(node, test):
         return
     fetch_rows(tree, index)
     is_binary = old_kind != LEAF and old_kind != MULTIWAY and test.kind != MULTIWAY
     has_both = is_binary and tree.nodes[node.child].sibling != NONE
-    if has_both and _reroute(tree, index, feature, test):
+    if has_both and _reroute(tree, index, choice, test):
         return
-    take_test(node, feature, test)
+    take_test(tree, node, test)
     # Children rarely share a threshold, and settling them only to find that out is not free.
     if old_kind != LEAF and test.kind != THRESHOLD:
         measure(tree, index)
@@ -182,15 +184,15 @@ def _review(tree: Tree, index: int) -> bool:
     """Return whether the node was probed, and may have taken a test that is out of bound."""
     node = tree.nodes[index]
     tree.work.rows_of = NONE
-    if node.unmeasured:
+    if node.gap.unmeasured:
         fetch_rows(tree, index)
         measure(tree, index)
     if holds(tree, index):
         return False
     tree.counters.reviews += 1
-    if node.n_features < tree.n_features:
-        admit_new_features(tree, index)
-    probe_in = node.probe_in
+    if node.search.n_choices < tree.n_choices:
+        admit_sparse_choice(tree, index)
+    probe_in = node.search.probe_in
     winner = decide(tree, index)
     if winner == KEEP:
         return False
@@ -198,11 +200,39 @@ def _review(tree: Tree, index: int) -> bool:
         _change_test(tree, index, winner)
     elif node.kind != LEAF:
         collapse(tree, index)
-    if tree.nodes[index].scored:
+    if tree.nodes[index].search.scored:
         set_limit(tree, index)
     else:
-        tree.nodes[index].limit = 0.0
-    return tree.nodes[index].probe_in > probe_in
+        tree.nodes[index].search.limit = 0.0
+    return tree.nodes[index].search.probe_in > probe_in
+
+
+@kernel
+def shorten_path(tree: Tree, leaf: int) -> None:
+    """Split a subtree at a median if a leaf lies too deep in it, as a scapegoat tree would."""
+    index = find_scapegoat(tree, leaf)
+    if index == NONE:
+        return
+    work, node = tree.work, tree.nodes[index]
+    work.rows_of, work.tie, work.penalty = NONE, tie_margin(tree.store, node), 0.0
+    node.search.balance_at, was_balanced = node.size + node.size // 4, node.search.balanced
+    if node.search.n_choices < tree.n_choices:
+        admit_sparse_choice(tree, index)
+    pay_debt(tree, index)
+    if balance(tree, index, node.choice) != NONE and node.search.balanced:
+        take_test(tree, node, work.tests[node.choice])
+        fetch_rows(tree, index)
+        deal_rows(tree, index)
+        tree.counters.regrowths += 1
+    else:
+        node.search.balanced = was_balanced
+    set_limit(tree, index)
+
+
+@inlined
+def catch_up(tree: Tree) -> None:
+    if tree.nodes[0].pending:
+        review_pending(tree, True)
 
 
 @kernel

@@ -2,8 +2,9 @@
 
 import html
 
+LEFT_TO_RIGHT = "\u200e"  # an invisible letter that reads from the left
 # Not printable to Python, but harmless, and part of ordinary spelling in some languages.
-_KEPT = frozenset("\u00a0\u200c\u200d\u202f\u3000")
+_KEPT = frozenset("\u00a0\u200c\u200d\u202f\u3000" + LEFT_TO_RIGHT)
 
 
 def printable(text: str) -> str:

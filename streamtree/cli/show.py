@@ -5,12 +5,13 @@ import contextlib
 import gc
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from streamtree import views
-from streamtree.base.snapshot_format import trees_of
-from streamtree.errors import SettingsError
 from streamtree.loop.settings import KAFKA_FLAGS, Settings, add_flags, read_values
-from streamtree.views.tree import Document
+
+if TYPE_CHECKING:
+    from streamtree.serving.published import Published
 
 
 def add_snapshot_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,19 +37,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, only=KAFKA_FLAGS)
 
 
-def main(args: argparse.Namespace) -> int:
-    from streamtree.serving.finding import open_place
+def open_snapshots(args: argparse.Namespace, *, average: bool = False) -> Published:
+    from streamtree.serving.published import open_published
 
     values = read_values(args)
     library = values.get("kafka_client", Settings.kafka_client)
-    place = open_place(args.snapshot, args.key, library, values.get("kafka", {}))
-    with contextlib.closing(place), _without_cycle_collection():
+    options = values.get("kafka", {})
+    return open_published(
+        args.snapshot, key=args.key, library=library, options=options, average=average
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    part = {"whole": args.whole, "max_nodes": args.max_nodes, "tree": args.tree}
+    with contextlib.closing(open_snapshots(args)) as published, _without_cycle_collection():
         if args.view == "html":
-            documents = (_chosen(snapshot._document(), args.tree) for snapshot in place.history())
-            shown = views.report(documents, whole=args.whole, max_nodes=args.max_nodes)
+            shown = views.report((each._document() for each in published.history()), **part)
         else:
-            document = _chosen(place.newest()._document(), args.tree)
-            shown = views.render(document, args.view, whole=args.whole, max_nodes=args.max_nodes)
+            shown = views.render(published.newest()._document(), args.view, **part)
     # Pages and pictures declare UTF-8, whatever the locale.
     sys.stdout.buffer.write(shown.encode())
     return 0
@@ -62,12 +68,3 @@ def _without_cycle_collection() -> Iterator[None]:
         yield
     finally:
         gc.enable()
-
-
-def _chosen(document: Document, tree: int | None) -> Document:
-    if tree is None:
-        return document
-    trees = trees_of(document)
-    if not 1 <= tree <= len(trees):
-        raise SettingsError(f"--tree takes a number from 1 to {len(trees)} here, not {tree}")
-    return trees[tree - 1]

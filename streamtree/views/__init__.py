@@ -8,9 +8,11 @@ from streamtree.views.dot import dot_source
 from streamtree.views.if_then import Condition, Rule, rules_of, rules_text
 from streamtree.views.importances import feature_importances
 from streamtree.views.outline import outlines
+from streamtree.views.path import describe_path
+from streamtree.views.report_page import report_page
 from streamtree.views.svg import svg_source
 from streamtree.views.table import node_table
-from streamtree.views.text import describe_path, tree_text
+from streamtree.views.text import tree_text
 from streamtree.views.tree import Document
 
 __all__ = [
@@ -43,46 +45,54 @@ class Drawing:
 
 
 def render(
-    document: Document, format: str = "text", *, whole: bool = False, max_nodes: int | None = None
+    document: Document,
+    format: str = "text",
+    *,
+    whole: bool = False,
+    max_nodes: int | None = None,
+    tree: int | None = None,
 ) -> str:
     """Show a tree or forest as text, rules, DOT, SVG or HTML.
 
     A tree of more than `max_nodes` (by default the format's own limit) is pruned in the view,
-    which says so. `whole` shows every node.
+    which says so. `whole` shows every node, and `tree` one tree of a forest, counted from 1.
     """
     if format not in FORMATS:
         raise SettingsError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
     if format == "html":
-        return report([document], whole=whole, max_nodes=max_nodes)
-    shown = outlines(document, max_nodes=_limit(format, whole, max_nodes))
+        return report([document], whole=whole, max_nodes=max_nodes, tree=tree)
+    shown = outlines(document, max_nodes=_limit(format, whole, max_nodes), tree=tree)
     if format == "dot":
         return dot_source(shown)
     if format == "svg":
-        return svg_source(shown, document["classes"])
+        return svg_source(shown)
     return "\n".join(map(tree_text if format == "text" else rules_text, shown))
 
 
 def report(
-    documents: Iterable[Document], *, whole: bool = False, max_nodes: int | None = None
+    documents: Iterable[Document],
+    *,
+    whole: bool = False,
+    max_nodes: int | None = None,
+    tree: int | None = None,
 ) -> str:
     """Return one self-contained HTML page about a run's snapshots, given oldest first."""
-    # Imported late, because every command imports this package for `escape`.
-    from streamtree.views.report_page import report_page
-
-    return report_page(documents, _limit("html", whole, max_nodes))
+    return report_page(documents, _limit("html", whole, max_nodes), tree)
 
 
 def rules(document: Document, *, max_nodes: int | None = None) -> list[Rule]:
-    """Return a rule for each leaf, best supported first; of the pruned tree, given `max_nodes`."""
-    shown = outlines(document, max_nodes=max_nodes)
-    return [rule for tree, outline in enumerate(shown) for rule in rules_of(outline, tree)]
+    """Return a rule for each leaf; of the pruned tree, given `max_nodes`.
+
+    Those that find a rare class come first, then the best supported.
+    """
+    return [rule for each in outlines(document, max_nodes=max_nodes) for rule in rules_of(each)]
 
 
 def drawing(document: Document, max_depth: int | None = None) -> Drawing:
     """Draw every node down to `max_depth`. Without one, a large tree is pruned for reading."""
     max_nodes = _limit("svg", max_depth is not None, None)
     shown = outlines(document, max_nodes=max_nodes, max_depth=max_depth)
-    return Drawing(dot_source(shown), svg_source(shown, document["classes"]))
+    return Drawing(dot_source(shown), svg_source(shown))
 
 
 def _limit(format: str, whole: bool, max_nodes: int | None) -> int | None:

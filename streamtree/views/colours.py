@@ -2,6 +2,10 @@
 
 import colorsys
 import functools
+from collections.abc import Mapping
+from typing import Any
+
+from streamtree.views.phrases import natural_order
 
 # The first few differ in lightness as well as hue, for readers who confuse red and green.
 _PALETTE = (
@@ -10,6 +14,8 @@ _PALETTE = (
 )  # fmt: skip
 # Steps of the golden ratio around the colour wheel keep any number of hues apart.
 _HUE_STEP = 0.618034
+# No reader can tell more colours apart.
+_CLASSES_IN_LEGEND = 30
 
 # The name and colour of each baseline's curve.
 BASELINES = {
@@ -17,6 +23,12 @@ BASELINES = {
     "majority": ("majority class", "#8892a2"),
     "mean": ("mean so far", "#8892a2"),
 }
+
+
+def legend_classes(classes: list[Any], counts: Mapping[int, float]) -> list[int]:
+    """Return the places of the commonest classes, in the order in which a legend lists them."""
+    commonest = sorted(range(len(classes)), key=lambda place: -counts.get(place, 0))
+    return sorted(commonest[:_CLASSES_IN_LEGEND], key=lambda place: natural_order(classes[place]))
 
 
 @functools.cache

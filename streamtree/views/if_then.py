@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamtree.views import phrases
+from streamtree.views import conditions, phrases
+from streamtree.views.meanings import Meaning
 from streamtree.views.outline import Outline
+from streamtree.views.rarity import Find
 from streamtree.views.tree import Edge, Feature, answer_of, weight_of
 
 _MISSING_NOTE = (
-    'A missing value meets only conditions that say "missing". '
+    'A missing value meets only conditions that say "missing" or "lacks". '
     "A record that meets no rule gets a blend of the nearest ones."
 )
 
@@ -27,6 +29,7 @@ class Condition:
     excluded: tuple[Any, ...] = ()
     present: bool = True  # False if only a missing value will do
     missing: bool = False  # True if a missing value will do
+    meaning: Meaning | None = None  # if the feature is a word, or a part of a timestamp
 
     def matches(self, value: Any) -> bool:
         if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -44,22 +47,19 @@ class Condition:
 
     @functools.cached_property  # all the rules under a node share its conditions
     def _text(self) -> str:
-        name = phrases.word(self.feature)
+        name = phrases.word(conditions.subject(self.feature, self.meaning))
         if not self.present:
-            return f"{name} is missing"
+            return f"{name} {conditions.presence(False, self.meaning)}"
         if self.equals is not None:
             text = f"{name} = {phrases.word(self.equals)}"
         elif len(self.excluded) == 1:
             text = f"{name} != {phrases.word(self.excluded[0])}"
         elif self.excluded:
             text = f"{name} not in {{{', '.join(map(phrases.word, self.excluded))}}}"
-        elif self.at_most is not None:
-            lower = "" if self.above is None else f"{phrases.number(self.above)} < "
-            text = f"{lower}{name} <= {phrases.number(self.at_most)}"
-        elif self.above is not None:
-            text = f"{name} > {phrases.number(self.above)}"
+        elif self.above is not None or self.at_most is not None:
+            text = conditions.interval(name, self.above, self.at_most, self.meaning)
         else:
-            text = f"{name} is present"
+            text = f"{name} {conditions.presence(True, self.meaning)}"
         return f"({text} or missing)" if self.missing else text
 
 
@@ -72,18 +72,28 @@ class Rule:
     support: float  # how many they are, each counted by its weight
     confidence: float | None  # the share of them that has the predicted class; None for a mean
     tree: int = 0  # which tree of a forest, from 0
+    rare: Find | None = None  # the rare class that it finds, if any, with its share and lift
 
     def matches(self, x: Mapping[Any, Any]) -> bool:
         return all(condition.matches(x.get(condition.feature)) for condition in self.conditions)
 
+    @property
+    def premise(self) -> str:
+        return " and ".join(map(str, self.conditions))
+
     def __str__(self) -> str:
-        premise = " and ".join(map(str, self.conditions))
-        premise = f"if {premise} then" if premise else "always"
+        premise = f"if {self.premise} then" if self.conditions else "always"
         support = f"support {phrases.weight(self.support)}"
         if self.confidence is None:
             return f"{premise} {phrases.amount(self.prediction)}  [{support}]"
-        figures = f"{support}, confidence {self.confidence:.1%}"
-        return f"{premise} {phrases.word(self.prediction)}  [{figures}]"
+        outcome = phrases.word(self.prediction)
+        figures = [support, f"confidence {phrases.percent(self.confidence)}"]
+        if rare := self.rare:
+            if rare.label != self.prediction:
+                figures[1] = f"mostly {outcome}"
+                outcome = f"{phrases.word(rare.label)} in {phrases.percent(rare.share)}"
+            figures += [phrases.lift(rare), f"recall {phrases.percent(rare.recall)}"]
+        return f"{premise} {outcome}  [{', '.join(figures)}]"
 
 
 @dataclass(slots=True)
@@ -91,6 +101,7 @@ class _Demand:
     """A `Condition` being built on the way down. Narrowing it takes constant time."""
 
     feature: Feature
+    meaning: Meaning | None
     above: float | None = None
     at_most: float | None = None
     equals: Any = None
@@ -122,7 +133,15 @@ class _Demand:
         missing = self.missing and (edge.or_missing or edge.op == "missing")
         excluded = self.excluded
         return _Demand(
-            self.feature, above, at_most, equals, excluded, len(excluded), present, missing
+            self.feature,
+            self.meaning,
+            above,
+            at_most,
+            equals,
+            excluded,
+            len(excluded),
+            present,
+            missing,
         )
 
     def build(self) -> Condition:
@@ -135,12 +154,13 @@ class _Demand:
             excluded,
             self.present,
             self.missing,
+            self.meaning,
         )
         return self.built
 
 
-def rules_of(outline: Outline, tree: int = 0) -> list[Rule]:
-    """Return the rules of an outline's leaves, best supported first."""
+def rules_of(outline: Outline) -> list[Rule]:
+    """Return the leaves' rules: those that find a rare class, then the best supported."""
     rules = []
     demands: dict[Feature, _Demand] = {}
     replaced: list[tuple[Feature, _Demand | None]] = []  # one entry for each edge of the path
@@ -155,14 +175,23 @@ def rules_of(outline: Outline, tree: int = 0) -> list[Rule]:
             feature = row.edge.feature
             earlier = demands.get(feature)
             replaced.append((feature, earlier))
-            demands[feature] = (earlier or _Demand(feature)).narrowed(row.edge)
+            demands[feature] = (earlier or _Demand(feature, row.edge.meaning)).narrowed(row.edge)
         if row.is_leaf and (support := weight_of(row.node)):
-            conditions = tuple([demand.built or demand.build() for demand in demands.values()])
+            asked = tuple([demand.built or demand.build() for demand in demands.values()])
             prediction, confidence = answer_of(row.node, outline.classes)
-            rules.append(Rule(conditions, prediction, support, confidence, tree))
-    return sorted(rules, key=lambda rule: -rule.support)
+            rules.append(
+                Rule(
+                    asked,
+                    prediction,
+                    support,
+                    confidence,
+                    outline.place,
+                    outline.rarity.find(row.node),
+                )
+            )
+    return sorted(rules, key=lambda rule: (-rule.rare.worth if rule.rare else 0, -rule.support))
 
 
 def rules_text(outline: Outline) -> str:
-    heading = [outline.title, *filter(None, [outline.note]), _MISSING_NOTE, ""]
+    heading = [outline.title, *outline.notes, _MISSING_NOTE, ""]
     return "\n".join([*heading, *map(str, rules_of(outline))]) + "\n"

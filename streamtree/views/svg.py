@@ -7,28 +7,37 @@ There is no style sheet, since in a notebook it would apply to the whole page.
 import functools
 import itertools
 import unicodedata
-from typing import Any
+from typing import NamedTuple
 
 from streamtree.base.escape import markup
-from streamtree.views import phrases
-from streamtree.views.colours import colour
+from streamtree.views import conditions, phrases
+from streamtree.views.colours import colour, legend_classes
 from streamtree.views.outline import Outline, Row
 from streamtree.views.tree import counts_of, weight_of
 
 # In pixels.
-_MARGIN, _LINE, _BOX_HEIGHT, _ROW_HEIGHT, _COLUMN_GAP, _PADDING = 16, 20, 48, 56, 24, 8
+_MARGIN, _LINE, _BOX_LINE, _COLUMN_GAP, _PADDING = 16, 20, 16, 24, 8
+_JOINT = 24  # how far below the top of a box its connectors meet it
 _CHARACTER = 7.3  # the advance of a 12-pixel monospaced font
 _FONT = 'font-family="ui-monospace,Menlo,Consolas,DejaVu Sans Mono,monospace" font-size="12"'
-_LONGEST_LINE = 56  # characters; the tooltip has the rest
+_LONGEST_LINE = 56  # characters
 _LEGEND_WIDTH = 720
 
 
-def svg_source(outlines: list[Outline], classes: list[Any]) -> str:
+class _Label(NamedTuple):
+    condition: list[str]
+    answer: list[str]
+
+    @property
+    def height(self) -> int:
+        return _BOX_LINE * (len(self.condition) + len(self.answer) + 1)
+
+
+def svg_source(outlines: list[Outline]) -> str:
     parts: list[str] = []
-    colours = {label: colour(place) for place, label in enumerate(classes)}
-    width, top = _draw_legend(parts, colours)
+    width, top = _draw_legend(parts, outlines[0])
     for outline in outlines:
-        for line in filter(None, [outline.title, outline.note]):
+        for line in [outline.title, *outline.notes]:
             parts.append(f'<text x="{_MARGIN}" y="{top + 12}">{markup(line)}</text>')
             width, top = max(width, _MARGIN + _width(line)), top + _LINE
         right, top = _draw_tree(parts, outline, top + _PADDING)
@@ -48,11 +57,14 @@ def _width(text: str) -> int:
     return round((len(text) + wide) * _CHARACTER)
 
 
-def _draw_legend(parts: list[str], colours: dict[Any, str]) -> tuple[int, int]:
+def _draw_legend(parts: list[str], outline: Outline) -> tuple[int, int]:
     """Add the classes' colours to `parts`. Return the right and bottom edges."""
+    places = legend_classes(outline.classes, counts_of(outline.rows[0].node))
+    entries = [(phrases.bare(outline.classes[place]), colour(place)) for place in places]
+    if rarer := len(outline.classes) - len(places):
+        entries.append((f"and {rarer:,} rarer", "none"))
     left = right = top = _MARGIN
-    for label, fill in colours.items():
-        name = phrases.clipped(phrases.bare(label), _LONGEST_LINE)
+    for name, fill in entries:
         if left > _LEGEND_WIDTH:
             left, top = _MARGIN, top + _LINE
         parts.append(
@@ -61,72 +73,72 @@ def _draw_legend(parts: list[str], colours: dict[Any, str]) -> tuple[int, int]:
         )
         left += _width(name) + 32
         right = max(right, left)
-    return right, top + (_LINE + _PADDING if colours else 0)
+    return right, top + (_LINE + _PADDING if entries else 0)
 
 
 def _draw_tree(parts: list[str], outline: Outline, top: int) -> tuple[int, int]:
     """Add one tree to `parts`. Return the right and bottom edges."""
     rows = outline.rows
-    labels = [_labels(row, outline) for row in rows]
+    labels = [_label(row, outline) for row in rows]
     widths = [0] * (max(row.depth for row in rows) + 1)
-    for row, (first, second, _) in zip(rows, labels, strict=True):
-        widths[row.depth] = max(widths[row.depth], _width(first), _width(second))
+    for row, label in zip(rows, labels, strict=True):
+        widths[row.depth] = max(widths[row.depth], *map(_width, label.condition + label.answer))
     widths = [width + 2 * _PADDING for width in widths]
     lefts = list(itertools.accumulate((width + _COLUMN_GAP for width in widths), initial=_MARGIN))
-    tops, bottom = _stack(rows, top)
+    tops, bottom = _stack(rows, labels, top)
     records = weight_of(rows[0].node) or 1
     for row, label, y in zip(rows, labels, tops, strict=True):
         x = lefts[row.depth]
         if row.depth:
-            start, end = tops[row.parent] + _BOX_HEIGHT // 2, y + _BOX_HEIGHT // 2
             half = _COLUMN_GAP // 2
             parts.append(
-                f'<path d="M{x - _COLUMN_GAP} {start}h{half}V{end}h{half}" '
-                f'fill="none" stroke="#b3bcc9" stroke-linejoin="round" '
+                f'<path d="M{x - _COLUMN_GAP} {tops[row.parent] + _JOINT}h{half}V{y + _JOINT}'
+                f'h{half}" fill="none" stroke="#b3bcc9" stroke-linejoin="round" '
                 f'stroke-width="{1 + int(5 * weight_of(row.node) / records)}"/>'
             )
         parts.append(_box(row, label, x, y, widths[row.depth]))
     return lefts[-1] - _COLUMN_GAP, bottom + _PADDING
 
 
-def _labels(row: Row, outline: Outline) -> tuple[str, str, str]:
-    """Return a box's two lines, and a tooltip if they had to be shortened."""
-    first = phrases.condition(row.edge)
-    second = f"{phrases.answer(row.node, outline.classes)} {phrases.folded(row.hidden)}".rstrip()
-    if max(len(first), len(second)) <= _LONGEST_LINE:
-        return first, second, ""
-    tooltip = f"<title>{markup(first)}: {markup(second)}</title>"
-    return phrases.clipped(first, _LONGEST_LINE), phrases.clipped(second, _LONGEST_LINE), tooltip
+def _label(row: Row, outline: Outline) -> _Label:
+    answer = f"{outline.answer(row)} {phrases.folded(row.hidden)}".rstrip()
+    condition = conditions.condition(row.edge)
+    return _Label(phrases.wrapped(condition, _LONGEST_LINE), phrases.wrapped(answer, _LONGEST_LINE))
 
 
-def _stack(rows: list[Row], top: int) -> tuple[list[int], int]:
+def _stack(rows: list[Row], labels: list[_Label], top: int) -> tuple[list[int], int]:
     """Give each leaf a line of its own, and put each parent level with its first child."""
-    tops = []
-    for row in rows:
+    tops, tallest = [], 0
+    for row, label in zip(rows, labels, strict=True):
         tops.append(top)
-        top += _ROW_HEIGHT if row.is_leaf else 0
+        tallest = max(tallest, label.height)
+        if row.is_leaf:
+            top, tallest = top + tallest + _PADDING, 0
     return tops, top
 
 
-def _box(row: Row, label: tuple[str, str, str], x: int, y: int, width: int) -> str:
-    first, second, tooltip = label
-    shares = _shares(tuple(counts_of(row.node).items()), width)
+def _box(row: Row, label: _Label, x: int, y: int, width: int) -> str:
+    bold = ' font-weight="bold"'
+    lines = "".join(
+        f'<text x="{_PADDING}" y="{_BOX_LINE * number}"'
+        f"{bold if number <= len(label.condition) else ''}>{markup(line)}</text>"
+        for number, line in enumerate(label.condition + label.answer, 1)
+    )
+    shares = _shares(tuple(counts_of(row.node).items()), width, label.height - 10)
     dashes = ' stroke-dasharray="4 3"' if row.hidden else ""
     return (
-        f'<g transform="translate({x} {y})">{tooltip}'
-        f'<rect width="{width}" height="{_BOX_HEIGHT}" rx="6" stroke="#b3bcc9"{dashes} '
-        f'fill="{"#f3f5f8" if row.is_leaf else "#fff"}"/>'
-        f'<text x="{_PADDING}" y="16" font-weight="bold">{markup(first)}</text>'
-        f'<text x="{_PADDING}" y="32">{markup(second)}</text>{shares}</g>'
+        f'<g transform="translate({x} {y})">'
+        f'<rect width="{width}" height="{label.height}" rx="6" stroke="#b3bcc9"{dashes} '
+        f'fill="{"#f3f5f8" if row.is_leaf else "#fff"}"/>{lines}{shares}</g>'
     )
 
 
 @functools.lru_cache(maxsize=4096)  # most nodes of a large tree have the same few small counts
-def _shares(counts: tuple[tuple[int, float], ...], width: int) -> str:
+def _shares(counts: tuple[tuple[int, float], ...], width: int, top: int) -> str:
     bars = []
     left, scale = float(_PADDING), (width - 2 * _PADDING) / (sum(n for _, n in counts) or 1)
     for place, count in counts:
-        path = f"M{left:.1f} 38h{count * scale:.1f}v4H{left:.1f}"
+        path = f"M{left:.1f} {top}h{count * scale:.1f}v4H{left:.1f}"
         bars.append(f'<path d="{path}" fill="{colour(place)}"/>')
         left += count * scale
     return "".join(bars)

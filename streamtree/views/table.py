@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamtree.views import phrases
+from streamtree.views import conditions
 from streamtree.views.outline import Row, outlines
 from streamtree.views.tree import (
     Document,
@@ -46,7 +46,7 @@ def _columns(row: Row, parent: int | None, classes: list[Any]) -> dict[str, Any]
         "feature": feature_of(node) if "branches" in node else None,
         "threshold": tests.get("<="),
         "value": tests.get("!="),
-        "condition": phrases.condition(row.edge) if row.edge else None,
+        "condition": conditions.condition(row.edge) if row.edge else None,
         "support": weight_of(node),
         "prediction": answer_of(node, classes)[0],
     }

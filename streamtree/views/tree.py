@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from streamtree.base.snapshot_format import trees_of
+from streamtree.views.meanings import Meaning, Meanings
 
 Document = dict[str, Any]
 Node = dict[str, Any]
@@ -19,14 +19,11 @@ class Edge(NamedTuple):
     value: Any
     or_missing: bool  # records that lack the feature come this way too
     child: int
+    meaning: Meaning | None
 
 
 def is_forest(document: Document) -> bool:
     return document["format"].startswith("streamtree.forest/")
-
-
-def is_regression(document: Document) -> bool:
-    return any(tree.get("task") == "regression" for tree in trees_of(document))
 
 
 def feature_named(name: Any) -> Feature:
@@ -38,16 +35,17 @@ def feature_of(node: Node) -> Feature:
     return feature_named(node["feature"])
 
 
-def edges_of(node: Node) -> list[Edge]:
+def edges_of(node: Node, meanings: Meanings) -> list[Edge]:
     if "branches" not in node:
         return []
     feature, missing = feature_of(node), node.get("missing")
+    meaning = meanings.get(feature)
     edges = [
-        Edge(feature, branch["op"], branch.get("value"), branch["node"] == missing, branch["node"])
-        for branch in node["branches"]
+        Edge(feature, each["op"], each.get("value"), each["node"] == missing, each["node"], meaning)
+        for each in node["branches"]
     ]
     if missing is not None and missing not in [edge.child for edge in edges]:
-        edges.append(Edge(feature, "missing", None, False, missing))
+        edges.append(Edge(feature, "missing", None, False, missing, meaning))
     return edges
 
 

@@ -37,7 +37,7 @@ def browser():
 @pytest.fixture
 def open_page(browser, tmp_path):
     """Open HTML as a file, offline. The test fails if the page logs anything or fetches more."""
-    context = browser.new_context(offline=True)
+    context = browser.new_context(offline=True, has_touch=True)
     complaints = []
 
     def open_page(html, width=1366):

@@ -42,6 +42,13 @@ def ages(threshold=30.5, feature="age"):
     return tree([split([5, 3], feature, threshold, 1, missing=2), *leaves([4, 0], [1, 3])])
 
 
+def frauds():
+    """One record in 100 is a fraud. No leaf has a majority of them, so no test saves an error."""
+    nodes = [split([9900, 100], "amount", 500.0, 1), split([9700, 40], "shop", "web", 3)]
+    nodes += [*leaves([200, 60], [700, 30]), split([9000, 10], "noise", 0.5, 5)]
+    return tree([*nodes, *leaves([4500, 5], [4500, 5])], [False, True])
+
+
 def chain(depth, nominal=False):
     """Each test cuts off one record, as the full tree of `x = i, y = i % 2` does."""
     nodes = []

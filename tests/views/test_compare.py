@@ -96,7 +96,7 @@ def test_a_failing_peer_is_reported_and_the_rest_go_on(command, monkeypatch):
 def test_the_table_and_the_page(command, open_page):
     documents.write_csv("in.csv", [*RECORDS, ({"a": 1}, ""), ({}, "one,too many")])
     out = command("compare in.csv --target label --against hoeffding --html curves.html").out
-    summary, _, heading, *rows = out.splitlines()
+    summary, _, heading, *rows, _, _ = out.replace("*", "").splitlines()
     assert summary.startswith("702 records (1 rejected, 1 unlabelled)")
     assert heading.split() == "model from accuracy kappa log loss records/s memory".split()  # noqa: SIM905
     page = open_page(Path("curves.html").read_text(encoding="utf-8"), width=360)

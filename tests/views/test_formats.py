@@ -139,7 +139,7 @@ def test_svg_boxes_lie_inside_the_picture_and_apart(kind):
 def test_names_stay_text_in_svg():
     picture = ElementTree.fromstring(views.render(documents.hostile(), "svg"))
     tags = {element.tag.removeprefix(SVG) for element in picture.iter()}
-    assert tags == {"svg", "g", "rect", "text", "path", "title"}
+    assert tags == {"svg", "g", "rect", "text", "path"}
     assert {printable(text) for text in documents.HOSTILE} <= set(picture.itertext())
 
 

@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from streamtree import views
-from streamtree.views.changes import changes_between
+from streamtree.views.changes import changes_between, summary
+from streamtree.views.meanings import Meanings
 from streamtree.views.outline import outlines
 from streamtree.views.tree import weight_of
 from tests.views import documents
@@ -41,7 +44,7 @@ def test_a_test_that_pays_only_further_down_is_kept_and_noise_is_not():
 def test_a_rare_class_with_a_clean_rule_is_kept():
     nodes = [split([9980, 20], "a", 0.5, 1), split([9980, 0], "b", 0.5, 3)]
     nodes += leaves([0, 20], [4990, 0], [4990, 0])
-    assert [rule.prediction for rule in views.rules(tree(nodes), max_nodes=4)] == ["no", "yes"]
+    assert [rule.prediction for rule in views.rules(tree(nodes), max_nodes=4)] == ["yes", "no"]
 
 
 @pytest.mark.parametrize("max_nodes", [1, 2, 3, 10, 60])
@@ -82,5 +85,27 @@ def test_a_test_with_thousands_of_values_shows_the_largest():
     ],
 )
 def test_changes_between_snapshots(before, after, expected):
-    changes = changes_between(before["nodes"], after["nodes"])
+    changes = changes_between(before["nodes"], after["nodes"], Meanings({}))
     assert {index: change.kind for index, change in changes.items()} == expected
+
+
+def test_a_new_root_is_summed_up_as_a_new_tree():
+    before, after = documents.chain(806)["nodes"], documents.chain(179, nominal=True)["nodes"]
+    assert summary(before, after, changes_between(before, after, Meanings({}))) == (
+        "Since the previous snapshot, 806 tests became 179: 806 removed, 179 new. "
+        "The root has a new test, so the whole tree was rebuilt."
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_summary_of_changes_accounts_for_every_test_of_both_trees(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, 8, (600, 3))
+    y = X[:, 0] + X[:, 1] + rng.normal(0, 2, len(X)) > 7
+    models = [DecisionTreeClassifier(random_state=0).fit(X[:n], y[:n]) for n in (570, 600)]
+    before, after = (documents.from_sklearn(model)["nodes"] for model in models)
+    text = summary(before, after, changes_between(before, after, Meanings({})))
+    fates = {fate: int(n) for n, fate in re.findall(r"(\d+) (unchanged|moved|removed|new)", text)}
+    kept = fates.get("unchanged", 0) + fates.get("moved", 0)
+    tests = [model.get_n_leaves() - 1 for model in models]
+    assert [kept + fates["removed"], kept + fates["new"]] == tests

@@ -38,7 +38,9 @@ def test_a_folder_shows_its_newest_and_its_report_leaves_out_a_damaged_one(comma
 
 def test_one_tree_of_a_forest(command):
     save(documents.forest(documents.ages(1.5), documents.ages(2.5)))
-    assert command("show tree.json --tree 2").out == views.render(documents.ages(2.5))
+    shown = command("show tree.json --tree 2").out
+    assert shown.startswith("Tree 2 of 2: 3 nodes, weight 8\nCounts are weights")
+    assert "age <= 2.5" in shown and "age <= 1.5" not in shown
     assert "from 1 to 2" in command("show tree.json --tree 3", status=2).err
 
 

@@ -1,0 +1,54 @@
+"""One record's path through a tree, and what the helpers made of it, as text."""
+
+from typing import Any
+
+from streamtree.views import conditions, phrases
+from streamtree.views.meanings import Meanings
+from streamtree.views.tree import Document, Edge, feature_of
+
+
+def describe_path(steps: list[dict[str, Any]], document: Document | None = None) -> str:
+    """Word the steps of `Outcome.paths`: each test that a record met, then where it ended.
+
+    The snapshot's `document` tells which features are dates and words.
+    """
+    meanings = Meanings(document or {})
+    lines = []
+    for step in steps:
+        if "helpers" in step:
+            lines += _helpers(step["helpers"], meanings)
+            continue
+        counts = step.get("counts")
+        node = step if counts is None else {"counts": list(counts.values())}
+        answer = phrases.answer(node, list(counts or ()))
+        if "op" in step:
+            feature = feature_of(step)
+            edge = Edge(feature, step["op"], step.get("value"), False, -1, meanings.get(feature))
+            lines.append(f"{answer}, then {conditions.condition(edge)}")
+            continue
+        lines.append(answer)
+        for label in sorted(counts or (), key=phrases.natural_order):
+            lines.append(f"  {phrases.word(label)}: {phrases.weight(step['counts'][label])}")
+    return "\n".join(lines) + "\n"
+
+
+def _helpers(helpers: dict[str, Any], meanings: Meanings) -> list[str]:
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in helpers["shares"].items())
+    lines = [
+        f"the tree says {_verdict(helpers['tree'])}",
+        f"with its helpers ({shares}), {_verdict(helpers['answer'])}",
+    ]
+    for entry in helpers["strongest"]:
+        feature = feature_of(entry)
+        fact = conditions.fact(feature, entry.get("value"), meanings.get(feature))
+        lines.append(f"  {fact}: {entry['effect']:+.3g}")
+    return lines
+
+
+def _verdict(answer: dict[Any, float] | float | None) -> str:
+    if isinstance(answer, int | float):
+        return phrases.amount(answer)
+    if not answer:
+        return "nothing"
+    label = max(answer, key=answer.__getitem__)
+    return f"{phrases.word(label)} ({phrases.percent(answer[label])})"

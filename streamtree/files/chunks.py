@@ -6,9 +6,11 @@ import gzip
 import io
 import lzma
 import os
+import queue
 import re
 import select
 import stat
+import threading
 import zlib
 from collections.abc import Callable, Iterator
 from compression import zstd
@@ -40,7 +42,7 @@ def decompressor_for(start: bytes) -> Callable[[Any], Any] | None:
 
 
 def read_to_end(file: BinaryIO) -> Iterator[bytes]:
-    """Read a file or a pipe, undoing compression. Only a compressed pipe is waited for."""
+    """Read a file or a pipe, undoing compression. A pipe is not waited for long."""
     chunks = _as_they_come(file)
     for start in chunks:
         if start:
@@ -49,13 +51,42 @@ def read_to_end(file: BinaryIO) -> Iterator[bytes]:
     else:
         return
     if opener := decompressor_for(start):
-        packed = io.BufferedReader(_Rewound(start, file), CHUNK_BYTES)
-        yield from unpacked(opener(packed))
-        # The xz and bzip2 readers take a damaged later stream for the end.
-        if packed.read(CHUNK_BYTES).strip(b"\0"):
-            raise StreamtreeError("the compressed data is damaged (more follows its end)")
+        plain = _decompressed(_Rewound(start, file), opener)
+        yield from plain if is_regular(file) else _without_waiting(plain)
     else:
         yield from chain([start], chunks)
+
+
+def _decompressed(packed: _Rewound, opener: Callable[[Any], Any]) -> Iterator[bytes]:
+    yield from unpacked(opener(packed))
+    # The xz and bzip2 readers take a damaged later stream for the end.
+    if (packed.read(CHUNK_BYTES) or b"").strip(b"\0"):
+        raise StreamtreeError("the compressed data is damaged (more follows its end)")
+
+
+def _without_waiting(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The standard library's readers block on a quiet pipe, so a thread does their reading."""
+    ready: queue.Queue[bytes | Exception | None] = queue.Queue(maxsize=4)
+
+    def read() -> None:
+        try:
+            for chunk in chunks:
+                ready.put(chunk)
+            ready.put(None)
+        except Exception as fault:
+            ready.put(fault)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        try:
+            item = ready.get(timeout=_PIPE_WAIT_SECONDS)
+        except queue.Empty:
+            item = b""
+        if item is None:
+            return
+        if isinstance(item, Exception):
+            raise item
+        yield item
 
 
 def unpacked(stream: IO[bytes]) -> Iterator[bytes]:
@@ -104,4 +135,8 @@ class _Rewound(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._start.readinto(buffer) or os.readinto(self._file.fileno(), buffer)
+        count = self._start.readinto(buffer) or os.readinto(self._file.fileno(), buffer)
+        # gzip counts on getting both bytes of a part's magic number at once.
+        if (count, len(buffer)) == (1, 2):
+            count += self.readinto(memoryview(buffer)[1:])
+        return count

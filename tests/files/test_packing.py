@@ -7,8 +7,10 @@ import gzip
 import io
 import json
 import lzma
+import os
 import random
 import struct
+import sys
 import tarfile
 import zipfile
 from compression import zstd
@@ -21,6 +23,7 @@ from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.files.json_documents import one_record_a_line
 from tests.files.decoding import decode, decode_with_restarts, opened, rest_of
 from tests.files.reading import read, records, values
+from tests.kafka.broker import wait_until
 
 TABLE = b"n,label\n1,a\n2,b\n"
 ROWS = [{"n": "1", "label": "a"}, {"n": "2", "label": "b"}]
@@ -65,6 +68,22 @@ def test_a_damaged_later_part_is_not_taken_for_the_end(save, compress, place):
     later[place : place + 10] = b"\xff" * 10
     with pytest.raises(StreamtreeError, match="the compressed data is"):
         decode(save(compress(TABLE) + later))
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+def test_a_compressed_pipe_gives_records_as_they_come(monkeypatch, compress):
+    reading, writing = os.pipe()
+    with open(reading) as pipe:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        with opened("-") as source:
+            later = compress(b"3,c\n")
+            os.write(writing, compress(TABLE) + later[:1])
+            assert wait_until(lambda: rest_of(source), "the first part") == ROWS
+            os.write(writing, later[1:] + later[:-1])
+            assert wait_until(lambda: rest_of(source, 1), "the next")[0] == {"n": "3", "label": "c"}
+            os.close(writing)
+            with pytest.raises(StreamtreeError, match="cut short"):
+                wait_until(lambda: source.read(1) is None, "the end")
 
 
 def test_a_zip_of_one_table_is_that_table(save):

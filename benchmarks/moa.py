@@ -12,7 +12,7 @@ from benchmarks.harness import Run
 REPEATS = 3
 
 
-def _instances(data):
+def instances_of(data):
     import capymoa  # noqa: F401 (starts the JVM)
     from com.yahoo.labs.samoa.instances import Instances
     from moa.streams import ArffFileStream
@@ -38,7 +38,7 @@ def _instances(data):
 
 def run(tree_name, data, seconds):
     """Run "HoeffdingTree" or "EFDT" with default settings."""
-    instances = _instances(data)
+    instances = instances_of(data)
     from moa.classifiers import trees
     from moa.evaluation import BasicClassificationPerformanceEvaluator, EfficientEvaluationLoops
     from moa.streams import CachedInstancesStream

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamtree.estimators.classifiers import ID5RClassifier, ITIClassifier
-    from streamtree.estimators.forest import ITIForestClassifier
+    from streamtree.estimators.forest import ITIForestClassifier, ITIForestRegressor
     from streamtree.estimators.regressor import ITIRegressor
     from streamtree.estimators.snapshot import Snapshot
     from streamtree.loop.saved import load_job
@@ -14,6 +14,7 @@ __all__ = [
     "ID5RClassifier",
     "ITIClassifier",
     "ITIForestClassifier",
+    "ITIForestRegressor",
     "ITIRegressor",
     "Snapshot",
     "load_job",
@@ -25,6 +26,7 @@ _MODULES = {
     "ID5RClassifier": "streamtree.estimators.classifiers",
     "ITIClassifier": "streamtree.estimators.classifiers",
     "ITIForestClassifier": "streamtree.estimators.forest",
+    "ITIForestRegressor": "streamtree.estimators.forest",
     "ITIRegressor": "streamtree.estimators.regressor",
     "Snapshot": "streamtree.estimators.snapshot",
     "load_job": "streamtree.loop.saved",

@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import zlib
 from typing import Any
 
 from streamtree.errors import FormatError
@@ -126,6 +127,21 @@ def _check_smoothing(tree: dict[str, Any], n_classes: int) -> None:
         _require(fits and math.isfinite(sum(numbers)), "its smoothing does not fit its nodes")
 
 
+def helpers_checksum(helpers: dict[str, Any]) -> int:
+    """Only the engine can tell whether the helpers' arrays fit, so this stands in for it."""
+    numbers = sorted((name, float(number)) for name, number in helpers["numbers"].items())
+    return zlib.crc32(ascii([numbers, helpers["arrays"], helpers["packed"]]).encode())
+
+
+def _check_helpers(helpers: dict[str, Any], n_classes: int) -> None:
+    numbers = helpers["numbers"]
+    _require(all(map(_is_number, numbers.values())), "its helpers' numbers are not numbers")
+    _require(helpers_checksum(helpers) == helpers["checksum"], "its helpers' checksum is wrong")
+    _require(0 < numbers["n_classes"] <= n_classes, "its helpers do not fit its classes")
+    for entry in helpers["summary"]["strongest"]:
+        entry["feature"] = as_name(entry["feature"])
+
+
 def _check_contents(document: dict[str, Any]) -> None:
     regression = document.get("task") == "regression"
     classes, trees = document["classes"], trees_of(document)
@@ -146,6 +162,8 @@ def _check_contents(document: dict[str, Any]) -> None:
         _check_tree(tree, regression, unit, kinds)
         if "smoothing" in tree or "smoothing" in trees[0]:
             _check_smoothing(tree, 1 if regression else len(known))
+    if "helpers" in document:
+        _check_helpers(document["helpers"], 1 if regression else len(known))
 
 
 def check_document(document: Any) -> None:

@@ -1,5 +1,6 @@
 """Finding a held record by its values, and taking it out or giving it another label."""
 
+from streamtree.engine.helping import advising, numbers
 from streamtree.engine.jit.compiling import kernel
 from streamtree.engine.jit.primitives import least, most, part
 from streamtree.engine.learning import count_held
@@ -68,11 +69,15 @@ def forget_row(model: Model, row: int) -> None:
         count_held(model.trees[number], row, -1)
         model.trees[number].links[row].weight = 0
     model.store.weights[row] = 0
+    numbers.take_back(model.helpers, target_of(model.store, row))
+    if not model.trees[0].now.held:
+        advising.start_over(model.helpers)
 
 
 @kernel
 def relabel_row(model: Model, row: int, target: float) -> None:
     """Change a row's target. It keeps its age and its weight."""
+    numbers.take_back(model.helpers, target_of(model.store, row))
     for number in range(model.store.n_trees):
         if model.trees[number].links[row].weight:
             remove_row(model.trees[number], 0, row, False)

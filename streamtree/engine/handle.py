@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamtree.engine import operations
+from streamtree.engine.helping.advising import LONGEST_AGEING, SHORTEST_AGEING
+from streamtree.engine.jit.hashing import SEED_RANGE
 from streamtree.engine.jit.lanes import KEY_LANES
 from streamtree.engine.jit.memory import Span, Struct
 from streamtree.engine.predicting.walking import EXPERTS, STRENGTHS
 from streamtree.engine.tree.class_counts import ALWAYS_COUNTED, BLOCK_SIZES
 from streamtree.engine.tree.criteria import xlogx_table
 from streamtree.engine.tree.layout import NONE, SQUARED_ERROR, Feature, Ledger, Model, Tree
-from streamtree.engine.tree.nodes import SEED_RANGE
 from streamtree.engine.tree.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Rules:
     criterion: int
     multiway: bool = False
     smoothing: bool = False
+    unhelped: bool = False  # smoothing, but without the helpers
     frozen: bool = False
     bagging: bool = False
     tolerance: float = 0.0
@@ -53,6 +55,11 @@ class Rules:
     window: int = UNLIMITED
     budget: int = UNLIMITED
     n_trees: int = 1
+
+
+def hashable(value: Any) -> Any:
+    """Return what the engine hashes in place of a name: for a tuple, a string."""
+    return f"\0{value!a}" if type(value) is tuple else value
 
 
 def _struct_at[S: Struct](kind: type[S], span: Span[S], index: int) -> S:
@@ -84,6 +91,11 @@ class Engine:
         for name, value in vars(rules).items():
             setattr(self.store, name, value)
         self.store.unit = 1.0
+        helpers = self.model.helpers
+        helpers.is_on = rules.smoothing and not rules.unhelped
+        helpers.is_regressor = rules.criterion == SQUARED_ERROR
+        helpers.ageing_period = min(max(rules.window, SHORTEST_AGEING), LONGEST_AGEING)
+        helpers.until_ageing = helpers.ageing_period
         self.store.xlogx.borrow(_shared_xlogx())
         self.store.strengths.assign(np.array(STRENGTHS))
         self.store.records.sparse.starts.assign(np.zeros(1))
@@ -124,6 +136,10 @@ class Engine:
     def call(self, operation: int, number: float = 0, target: float = 0.0) -> None:
         self.operate(self.address, operation, 0, target, number)
 
+    def hash_of(self, value: Any) -> int:
+        """Return the hash of a checked name or nominal value."""
+        return self.operate(self.address, operations.HASH, hashable(value), 0.0, 0.0)
+
     def feature(self, number: int) -> Feature:
         """Return a feature's struct, valid until more features are reserved."""
         return _struct_at(Feature, self.store.features, number)
@@ -153,6 +169,7 @@ class Engine:
     def set_classes(self, ranks: list[int]) -> None:
         room = max(len(ranks), ALWAYS_COUNTED)
         self.model.answers.assign(np.zeros((len(self.trees), room)))
+        self.model.own.reserve(room)
         for tree in self.trees:
             sample, sweep = tree.work.sample, tree.work.sweep
             tree.work.trail.votes.reserve(room * EXPERTS)

@@ -3,13 +3,14 @@
 import math
 
 from streamtree.engine.bounds.balancing import SPARE_HEIGHT
+from streamtree.engine.consulting import give_lesson, prepare_lesson
 from streamtree.engine.jit.compiling import inlined, kernel
+from streamtree.engine.jit.hashing import SEED_RANGE, scramble
 from streamtree.engine.jit.memory import Span, f64
 from streamtree.engine.jit.primitives import most, row_of
-from streamtree.engine.predicting.walking import forecast, score_experts
+from streamtree.engine.predicting.walking import forecast, score_experts, went_timeless
 from streamtree.engine.scoring.unusual import update_lists
 from streamtree.engine.tree.layout import NONE, Model, Progress, Store, Tree
-from streamtree.engine.tree.nodes import SEED_RANGE, scramble
 from streamtree.engine.tree.parts import Records
 from streamtree.engine.tree.records import (
     ITEM_BYTES,
@@ -77,9 +78,7 @@ def learn_next_row(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
     if store.smoothing and tree.nodes[0].weight:
         if not has_votes:
             forecast(tree, store.records, row, answer)
-        # The trail is breadth first, so its last node is its deepest.
-        deepest = tree.nodes[tree.work.trail.nodes[tree.work.trail.length - 1]]
-        if not is_timeless(store, deepest.depth):
+        if not went_timeless(tree):
             score_experts(tree, target_of(store, row))
     copy_progress(tree.before, now)
     tree.learning, link = True, tree.links[row]
@@ -109,9 +108,13 @@ def learn_next_row(tree: Tree, has_votes: bool, answer: Span[f64]) -> None:
 def learn_record(
     model: Model, record: Records, target: float, weight: float, has_votes: bool
 ) -> None:
+    """Learn a record, for which `conclude` must have been the last call if there are helpers."""
+    is_lesson = prepare_lesson(model, record, target)
     if not fits_unit(model.store, weight):
         change_unit(model, weight)
         has_votes = False
     admit(model.store, record, target, weight)
     for number in range(model.store.n_trees):
         learn_next_row(model.trees[number], has_votes, row_of(model.answers, number))
+    if is_lesson:
+        give_lesson(model, target, weight)

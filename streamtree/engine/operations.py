@@ -4,16 +4,18 @@ import ctypes
 import functools
 from collections.abc import Callable
 
-from streamtree.engine.dicts import read_dict
+from streamtree.engine.consulting import conclude, give_lesson, prepare_lesson
+from streamtree.engine.dicts import hash_of, read_dict
 from streamtree.engine.forgetting import find_row, forget_row, relabel_row
+from streamtree.engine.helping import advising
 from streamtree.engine.jit.compiling import entry_point, inlined, kernel
 from streamtree.engine.jit.memory import Span, f64
 from streamtree.engine.jit.objects import address_of
-from streamtree.engine.jit.primitives import most, row_of
+from streamtree.engine.jit.primitives import part, row_of
 from streamtree.engine.learning import admit, learn_next_row, learn_record
 from streamtree.engine.predicting.frozen import answer_batch, take_record
 from streamtree.engine.predicting.walking import forecast
-from streamtree.engine.tree.layout import NONE, Intake, Model, Store, Tree
+from streamtree.engine.tree.layout import Intake, Model, Tree
 from streamtree.engine.tree.parts import Records
 from streamtree.engine.tree.records import copy_row, rows_agree
 from streamtree.engine.updating.growing import settle_all
@@ -30,6 +32,8 @@ ANSWER, LEARN, FIND = range(3, 6)
 RUN, ADMIT, RUN_TREE, COMBINE = range(6, 10)
 FORGET, RELABEL, SETTLE, COMPACT, COUNT, ARRANGE = range(10, 16)
 KEEP_NEWEST, FREE_CLASS, DISCARD_SEARCH, MEND = range(16, 20)
+# The helpers tell how features moved their last answer, and their weights. HASH takes any value.
+EXPLAIN, WEIGH, HASH = range(20, 23)
 # Results, beside a class, a row or NONE. The C function gives 0 when the kernel raises.
 DONE = 1
 UPKEEP = 2  # done, and a census is due or scratch memory is worth freeing
@@ -40,38 +44,40 @@ SCRATCH_ROWS = 2**16
 
 
 @inlined
-def _answer(tree: Tree, record: Records, answer: Span[f64]) -> None:
-    catch_up(tree)
+def _answer(tree: Tree, record: Records, answer: Span[f64], asked: bool) -> None:
+    if asked:
+        catch_up(tree)
     forecast(tree, record, 0, answer)
 
 
 @inlined
-def _combine(store: Store, answers: Span[f64], first: int) -> int:
-    """Average the trees' answers into the first tree's. Return the likeliest class, or NONE."""
-    answer = row_of(answers, first)
-    if store.n_trees > 1:
-        for number in range(1, store.n_trees):
-            for label in range(store.n_classes):
-                answer[label] += answers[first + number, label]
-        mass = 0.0
-        for label in range(store.n_classes):
-            mass += answer[label]
-        for label in range(store.n_classes):
-            answer[label] /= most(mass, 1e-300)
-    winner, highest, ranks = NONE, 0.0, store.class_ranks
-    for label in range(store.n_classes):
-        tied = winner != NONE and answer[label] == highest and ranks[label] < ranks[winner]
-        if answer[label] > highest or tied:
-            winner, highest = label, answer[label]
-    return winner
+def _answer_by_all(
+    model: Model, record: Records, answers: Span[f64], first: int, asked: bool
+) -> int:
+    for number in range(model.store.n_trees):
+        _answer(model.trees[number], record, row_of(answers, first + number), asked)
+    return conclude(model, record, answers, first, asked)
+
+
+@inlined
+def _needs_answer(intake: Intake, at: int, is_helped: bool) -> bool:
+    """Helpers learn from the trees' answer to a record, whether or not it was asked for."""
+    return intake.asked[at] or (is_helped and intake.weights[at] > 0)
 
 
 @kernel
 def _combine_batch(model: Model) -> None:
-    store, intake = model.store, model.intake
+    """Conclude, and teach the helpers, once each tree has run through the batch."""
+    intake, first, is_helped = model.intake, model.trees[0], model.helpers.is_on
     for at in range(intake.start, intake.stop):
-        if intake.asked[at]:
-            intake.winners[at] = _combine(store, intake.answers, at * store.n_trees)
+        if not _needs_answer(intake, at, is_helped):
+            continue
+        if is_helped:
+            take_record(first, intake, at)
+        record, row = first.work.record, at * model.store.n_trees
+        intake.winners[at] = conclude(model, record, intake.answers, row, intake.asked[at])
+        if intake.weights[at] and prepare_lesson(model, record, intake.targets[at]):
+            give_lesson(model, intake.targets[at], intake.weights[at])
 
 
 @kernel
@@ -84,13 +90,14 @@ def _run_batch(model: Model) -> None:
         return
     for at in range(intake.start, intake.stop):
         take_record(first, intake, at)
-        record, asked, row = first.work.record, intake.asked[at], at * store.n_trees
-        if asked:
-            for number in range(store.n_trees):
-                _answer(model.trees[number], record, row_of(intake.answers, row + number))
-            intake.winners[at] = _combine(store, intake.answers, row)
+        record, answers = first.work.record, _needs_answer(intake, at, model.helpers.is_on)
+        if answers:
+            row = at * store.n_trees
+            intake.winners[at] = _answer_by_all(
+                model, record, intake.answers, row, intake.asked[at]
+            )
         if intake.weights[at]:
-            learn_record(model, record, intake.targets[at], intake.weights[at], asked)
+            learn_record(model, record, intake.targets[at], intake.weights[at], answers)
 
 
 @kernel
@@ -107,25 +114,22 @@ def _admit_batch(model: Model) -> None:
 
 
 @kernel
-def _run_tree(tree: Tree, intake: Intake) -> None:
+def _run_tree(tree: Tree, intake: Intake, is_helped: bool) -> None:
     if tree.store.frozen:
         answer_batch(tree, intake, tree.number)
         return
     for at in range(intake.start, intake.stop):
         answer = row_of(intake.answers, at * tree.store.n_trees + tree.number)
-        if intake.asked[at]:
+        if _needs_answer(intake, at, is_helped):
             take_record(tree, intake, at)
-            _answer(tree, tree.work.record, answer)
+            _answer(tree, tree.work.record, answer, intake.asked[at])
         if intake.weights[at]:
-            learn_next_row(tree, intake.asked[at], answer)
+            learn_next_row(tree, intake.asked[at] or is_helped, answer)
 
 
 @inlined
 def _predict_one(model: Model, keeps_answer: bool) -> int:
-    store = model.store
-    for at in range(store.n_trees):
-        _answer(model.trees[at], model.record, row_of(model.answers, at))
-    winner = _combine(store, model.answers, 0)
+    store, winner = model.store, _answer_by_all(model, model.record, model.answers, 0, True)
     for label in range(store.n_classes if keeps_answer else 0):
         model.answer[store.class_ranks[label]] = model.answers[label]
     if not store.frozen:
@@ -140,9 +144,24 @@ def _learn_one(model: Model, target: float, weight: float, has_votes: bool) -> i
     if store.end == store.weights.length or first.now.learned >= model.next_census:
         return FULL
     has_votes = has_votes and rows_agree(model.predicted, 0, model.record, 0)
-    learn_record(model, model.record, target, weight, has_votes)
+    if model.helpers.is_on and not has_votes:
+        _answer_by_all(model, model.record, model.answers, 0, False)
+    learn_record(model, model.record, target, weight, has_votes or model.helpers.is_on)
     is_swollen = first.work.sample.rows.length > SCRATCH_ROWS
     return UPKEEP if is_swollen or first.now.learned >= model.next_census else DONE
+
+
+@kernel
+def _relabel(model: Model, row: int, target: float) -> None:
+    store, helpers = model.store, model.helpers
+    is_lesson, old = helpers.is_on and not helpers.is_regressor, store.labels[row]
+    if is_lesson:
+        _answer_by_all(model, model.record, model.answers, 0, False)
+        is_lesson = prepare_lesson(model, model.record, target)
+    relabel_row(model, row, target)
+    if is_lesson:
+        own = part(model.own, 0, store.n_classes)
+        advising.correct(helpers, own, old, int(target), store.weights[row] / store.unit)
 
 
 @kernel
@@ -150,7 +169,11 @@ def _keep_up(model: Model, operation: int, target: float, number: int) -> None:
     if operation == FORGET:
         forget_row(model, number)
     elif operation == RELABEL:
-        relabel_row(model, number, target)
+        _relabel(model, number, target)
+    elif operation == EXPLAIN:
+        advising.explain(model.helpers)
+    elif operation == WEIGH:
+        advising.report_weights(model.helpers)
     elif operation == COMPACT:
         compact(model)
     elif operation == COUNT:
@@ -200,8 +223,10 @@ def _operate(model: Model, operation: int, record: object, target: float, number
     """
     if operation <= TRY_LEARN and model.busy:
         return UNREAD
+    if operation == HASH:
+        return hash_of(model.python, address_of(record))
     if operation == RUN_TREE:
-        _run_tree(model.trees[int(number)], model.intake)
+        _run_tree(model.trees[int(number)], model.intake, model.helpers.is_on)
         return DONE
     if model.unfinished and operation != COMBINE:
         model.answered = False

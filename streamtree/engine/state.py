@@ -37,6 +37,7 @@ def tree_numbers(tree: Tree) -> dict[str, Any]:
         "learned": tree.now.learned,
         "free": tree.free,
         "mean_loss": tree.mean_loss,
+        "run": [tree.run.label, tree.run.chance],
         "counters": {name: getattr(tree.counters, name) for name in Counters.hints},
         "n_choices": tree.n_choices,
     }
@@ -77,6 +78,7 @@ def restore_core(tree: Tree, n_items: int, numbers: dict[str, Any], arrays: Arra
     tree.seed, tree.free, tree.mean_loss = numbers["seed"], numbers["free"], numbers["mean_loss"]
     tree.now.end = tree.now.held = rows
     tree.now.learned, tree.now.held_items = numbers["learned"], n_items
+    tree.run.label, tree.run.chance = numbers.get("run", (0, 0.0))
     for name, count in numbers["counters"].items():
         setattr(tree.counters, name, count)
     links = tree.links.view()[:rows]

@@ -2,6 +2,8 @@
 
 import math
 
+from streamtree.engine.consulting import order_columns
+from streamtree.engine.helping import advising, inputs
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.memory import Span, i32
 from streamtree.engine.jit.primitives import least, most, resized, with_width
@@ -87,6 +89,7 @@ def _fit_records(model: Model) -> None:
     model.last_order = resized(model.last_order, n_columns)
     for place in range(n_columns):
         model.last_order[place] = 0
+    order_columns(model)
     drop_lists(model.store)
 
 
@@ -124,6 +127,7 @@ def arrange(model: Model, n_columns: int) -> None:
 
 @kernel
 def keep_newest(model: Model, count: int) -> None:
+    advising.follow_cut(model.helpers, count)
     for number in range(model.store.n_trees):
         tree = model.trees[number]
         while tree.now.held > count:
@@ -155,6 +159,7 @@ def mend(model: Model) -> None:
 @kernel
 def free_class(model: Model, label: int) -> None:
     """Erase what is left of a class that no held record has, so that another can take its slot."""
+    inputs.clear_class(model.helpers, label)
     for number in range(model.store.n_trees):
         tree, index = model.trees[number], 0
         while index != NONE:

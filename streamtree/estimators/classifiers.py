@@ -39,7 +39,8 @@ class ITIClassifier(TreeClassifier):
     min_gain
         Bits that a split must save. With 0 the tree is grown in full.
     smoothing
-        Whether predictions draw on the whole path and on recent records, or on the leaf alone.
+        Whether predictions draw on the whole path, on recent records and on two helpers (a small
+        network and naive Bayes), or on the leaf alone.
     max_depth
         The most tests on a path.
     min_samples_split
@@ -71,7 +72,7 @@ class ITIClassifier(TreeClassifier):
         self,
         *,
         criterion: str = "info_gain",
-        tolerance: float = 0.08,
+        tolerance: float = 0.16,
         min_gain: float = 2.0,
         smoothing: bool = True,
         max_depth: int | None = None,

@@ -11,6 +11,7 @@ MODELS = {
     "id5r": "ID5RClassifier",
     "regressor": "ITIRegressor",
     "forest": "ITIForestClassifier",
+    "forest-regressor": "ITIForestRegressor",
 }
 DETECTORS = {
     "adwin": ("river.drift", "ADWIN"),

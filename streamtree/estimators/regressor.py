@@ -1,4 +1,4 @@
-"""The regression tree."""
+"""The regression tree, and what it shares with the regression forest."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,20 @@ from streamtree.engine.tree.layout import SQUARED_ERROR
 from streamtree.estimators.base import DEFAULT_WINDOW, TreeEstimator
 
 
-class ITIRegressor(TreeEstimator, base.Regressor):
+class TreeRegressor(TreeEstimator, base.Regressor):
+    is_regressor = True
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
+        """Return the predicted number, or 0.0 before any record is held."""
+        return self._learner.predict_number(x)
+
+    def predict_then_learn_many(self, X: Any, y: Any, *, w: Any = 1) -> Any:
+        """Predict each row and then learn it. Return the predictions, as a series."""
+        frame, outcome = self._process(X, y, w=w)
+        return frame.with_series(outcome.predictions, None)
+
+
+class ITIRegressor(TreeRegressor):
     """CART's regression tree, kept within a bound of the batch tree after every record.
 
     Cost is squared error. One bit, for `min_gain` and for the slack, is `2 ln 2` times the node's
@@ -27,7 +40,6 @@ class ITIRegressor(TreeEstimator, base.Regressor):
     """
 
     _name = "regressor"
-    is_regressor = True
 
     def __init__(
         self,
@@ -46,12 +58,3 @@ class ITIRegressor(TreeEstimator, base.Regressor):
         self.nominal_attributes, self.window = nominal_attributes, window
         self.drift_detector = drift_detector
         self._start(criterion=SQUARED_ERROR)
-
-    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> float:
-        """Return the predicted number, or 0.0 before any record is held."""
-        return self._learner.predict_number(x)
-
-    def predict_then_learn_many(self, X: Any, y: Any, *, w: Any = 1) -> Any:
-        """Predict each row and then learn it. Return the predictions, as a series."""
-        frame, outcome = self._process(X, y, w=w)
-        return frame.with_series(outcome.predictions, None)

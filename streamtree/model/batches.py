@@ -37,7 +37,7 @@ def _weights(learner: Learner, labels: Column, w: Any, strict: bool) -> NDArray[
 def read_table(learner: Learner, frame: Frame, y: Any, w: Any, strict: bool) -> Table:
     vocabulary, learns = learner.vocabulary, y is not None and not learner.engine.rules.frozen
     found, entries = frame.read(
-        lambda name: learns or name in vocabulary.numbers,
+        lambda name: learns or vocabulary.is_used(name),
         lambda name: vocabulary.is_nominal(name, 0),
     )
     columns = {check_name(name): column for name, column in found.items()}

@@ -9,6 +9,7 @@ from streamtree.base.snapshot_format import FOREST_FORMATS, TREE_FORMATS
 from streamtree.engine.count_blocks import FlatCounts, read_counts
 from streamtree.engine.operations import SETTLE
 from streamtree.engine.tree.layout import EQUALS, LEAF, MISSING, MULTIWAY, NONE, PRESENT, Tree
+from streamtree.model import helpers
 from streamtree.model.learner import Learner
 from streamtree.model.values import sort_key
 from streamtree.model.vocabulary import Vocabulary
@@ -143,15 +144,18 @@ def _describe(learner: Learner) -> Document:
     features, unit = _describe_features(learner, trees), engine.store.unit
     # The first format is kept wherever it can say all, so that older readers go on working.
     has_tuples = any(isinstance(feature["name"], tuple) for feature in features)
-    is_newer = has_tuples or unit != 1 or len(vocabulary.classes) > _FEW_CLASSES
+    helping = helpers.describe(engine, vocabulary)
+    is_newer = bool(helping) or has_tuples or unit != 1 or len(vocabulary.classes) > _FEW_CLASSES
     for tree in trees:
         tree["format"] = TREE_FORMATS[is_newer]
     forest = {"format": FOREST_FORMATS[is_newer], "classes": classes, "trees": trees}
-    document = (forest if engine.rules.bagging else trees[0]) | (
+    document: Document = (forest if engine.rules.bagging else trees[0]) | (
         {} if unit == 1 else {"unit": unit}
     )
     if learner.is_regressor:
         document["task"] = "regression"
+    if helping:
+        document["helpers"] = helping
     known = list(vocabulary.classes)
     return document | {"known_classes": known, "features": features, "held": engine.now.held}
 

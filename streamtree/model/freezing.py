@@ -9,6 +9,7 @@ from streamtree.engine.count_blocks import FlatCounts, from_tables, write_counts
 from streamtree.engine.handle import UNLIMITED, Rules
 from streamtree.engine.tree import layout
 from streamtree.engine.tree.layout import EQUALS, MISSING, MULTIWAY, NONE, PRESENT, THRESHOLD, Tree
+from streamtree.model import helpers
 from streamtree.model.census import set_columns
 from streamtree.model.documents import LIST_FIELDS, TEST_FIELDS, Document
 from streamtree.model.learner import Learner
@@ -144,10 +145,15 @@ def freeze(document: Document) -> Learner:
     """Return a learner that predicts as a checked document's model did, and never learns."""
     trees = trees_of(document)
     criterion = layout.SQUARED_ERROR if document.get("task") == "regression" else layout.INFO_GAIN
-    rules = Rules(criterion, smoothing="smoothing" in trees[0], frozen=True, n_trees=len(trees))
+    smoothing, unhelped = "smoothing" in trees[0], "helpers" not in document
+    rules = Rules(
+        criterion, smoothing=smoothing, unhelped=unhelped, frozen=True, n_trees=len(trees)
+    )
     learner = Learner(rules, (), None, 0)
     learner.engine.store.unit, learner.engine.model.next_census = document.get("unit", 1), UNLIMITED
     _add_vocabulary(learner, document)
     for tree, described in zip(learner.engine.trees, trees, strict=True):
         _load_tree(learner, tree, described)
+    if not unhelped:
+        helpers.load(learner.engine, document["helpers"])
     return learner

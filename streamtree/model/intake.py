@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from streamtree.base.limits import MAX_CLASSES, MAX_TARGET
+from streamtree.engine.handle import Engine
 from streamtree.engine.tree.layout import NONE, UNSEEN
+from streamtree.engine.tree.records import stranger_key
 from streamtree.errors import RecordError
 from streamtree.model.census import set_first_columns
 from streamtree.model.learner import Learner
@@ -114,19 +116,47 @@ def _add_features(learner: Learner, arrivals: Arrivals, due: NDArray[Any]) -> No
         set_first_columns(learner.engine, vocabulary, first)
 
 
-def _encode_column(vocabulary: Vocabulary, name: Name, column: Column, learned: Any) -> Any:
-    if (numbers := column.distinct) is None:
-        return column.items
+def _code_of(engine: Engine, codes: dict[Any, int], value: Any) -> int | None:
+    if value is None:
+        return None
+    return codes[value] if value in codes else UNSEEN - engine.hash_of(value)
+
+
+def _encode_column(learner: Learner, name: Name, column: Column, learned: Any) -> tuple[int, Any]:
+    """Return a column's feature, or its key as a stranger, and its values."""
+    vocabulary, engine, numbers = learner.vocabulary, learner.engine, column.distinct
+    if (feature := vocabulary.numbers.get(name)) is None:
+        nominal = any(vocabulary.is_nominal(name, value) for value in numbers or ())
+        feature = stranger_key(engine.hash_of(name), nominal)
+        if nominal:
+            numbers = [_code_of(engine, {}, value) for value in numbers or ()]
+    if numbers is None:
+        return feature, column.items
     if categories := vocabulary.categories.get(name):
         if any(value not in categories.codes for value in numbers):
             uses = _first_uses(column.items, learned, len(numbers))
             values = dict.fromkeys(numbers[code] for _, code in uses)
             categories.add([v for v in values if v is not None and v not in categories.codes])
-        numbers = [v if v is None else categories.codes.get(v, UNSEEN) for v in numbers]
-    return np.array([*numbers, None], np.float64)[column.items]
+        numbers = [_code_of(engine, categories.codes, value) for value in numbers]
+    return feature, np.array([*numbers, None], np.float64)[column.items]
 
 
-def _encode_entries(vocabulary: Vocabulary, entries: Entries, learned: Any) -> list[Any]:
+def _encode_strangers(engine: Engine, entries: Entries, keys: Any, values: Any) -> None:
+    """Give the entries whose names have no slot their keys and values by hash."""
+
+    def hashes(column: Column, places: Any) -> Any:
+        used, inverse = np.unique(column.items[places], return_inverse=True)
+        distinct = map((column.distinct or []).__getitem__, used.tolist())
+        return np.fromiter(map(engine.hash_of, distinct), np.int64)[inverse]
+
+    places = np.flatnonzero(keys == NONE)
+    nominal = entries.categories.has_value()[places]
+    keys[places] = stranger_key(hashes(entries.names, places), nominal)  # type: ignore[arg-type]
+    values[places[nominal]] = UNSEEN - hashes(entries.categories, places[nominal])
+
+
+def _encode_entries(learner: Learner, entries: Entries, learned: Any) -> list[Any]:
+    vocabulary, engine = learner.vocabulary, learner.engine
     keys, values = _slots(vocabulary, entries.names)[entries.names.items], entries.numbers.copy()
     places = np.flatnonzero(entries.categories.has_value() & (keys != NONE))
     if len(places):
@@ -138,8 +168,10 @@ def _encode_entries(vocabulary: Vocabulary, entries: Entries, learned: Any) -> l
             categories = vocabulary.categories[vocabulary.names[pair >> 32]]
             if (value := known[pair & 2**32 - 1]) not in categories.codes and is_wanted:
                 categories.add([value])
-            codes.append(categories.codes.get(value, UNSEEN))
+            codes.append(_code_of(engine, categories.codes, value))
         values[places] = np.array(codes)[inverse]
+    if engine.model.helpers.is_on and NONE in keys:
+        _encode_strangers(engine, entries, keys, values)
     kept = (keys != NONE) & ~np.isnan(values)
     starts = np.searchsorted(entries.rows[kept], np.arange(len(learned) + 1))
     return [starts, keys[kept], values[kept]]
@@ -178,18 +210,17 @@ def load(learner: Learner, table: Table, asked: NDArray[Any]) -> Loaded:
     due = engine.now.learned + np.cumsum(learned) if n_learned else learned
     _add_features(learner, arrivals, due)
     targets, new_classes = _encode_labels(learner, table.labels, labels, learned, due)
-    names = [name for name in columns if name in vocabulary.numbers]
-    values = np.empty((len(names), size))
+    names = [name for name in columns if name in vocabulary.numbers or vocabulary.is_used(name)]
+    features, values = np.empty(len(names), np.int32), np.empty((len(names), size))
     for at, name in enumerate(names):
-        values[at] = _encode_column(vocabulary, name, columns[name], learned)
-    features = np.array([vocabulary.numbers[name] for name in names], np.int32)
+        features[at], values[at] = _encode_column(learner, name, columns[name], learned)
     places = np.full(len(vocabulary.names) if engine.rules.frozen else 0, NONE, np.int32)
     if engine.rules.frozen:
-        places[features] = np.arange(len(features))
+        places[features[features >= 0]] = np.flatnonzero(features >= 0)
     n_classes, n_trees = engine.store.n_classes, len(engine.trees)
     answers, winners = np.empty((size * n_trees, max(n_classes, 1))), np.full(size, NONE, np.int32)
     engine.load_intake(
-        _encode_entries(vocabulary, table.entries, learned) if table.entries else (),
+        _encode_entries(learner, table.entries, learned) if table.entries else (),
         values=values, features=features, places=places, targets=targets,
         weights=table.weights, asked=asked, answers=answers, winners=winners,
     )  # fmt: skip

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamtree.base.limits import MAX_TARGET, MAX_WEIGHT
 from streamtree.base.outcome import Answer, Label
-from streamtree.engine.handle import Engine, Rules
+from streamtree.engine.handle import Engine, Rules, hashable
 from streamtree.engine.operations import (
     ANSWER,
     DONE,
@@ -24,6 +24,7 @@ from streamtree.engine.operations import (
 )
 from streamtree.engine.tree.layout import NONE, SQUARED_ERROR
 from streamtree.errors import RecordError
+from streamtree.model import helpers
 from streamtree.model.census import FIRST_CENSUS, set_first_columns
 from streamtree.model.drift import DriftWatch
 from streamtree.model.room import Room
@@ -79,14 +80,24 @@ class Learner:
         """Fill `engine.answer`, and return the likeliest class or NONE. Call it `alone`."""
         winner = self._operate(self._address, ANSWER, x, 0.0, 0.0)
         if winner == UNREAD:
-            record = self.vocabulary.check_record(x, known_only=True)
+            known = self.vocabulary.numbers
+            record = {
+                name if name in known else hashable(name): value
+                for name, value in self.vocabulary.check_asked(x).items()
+            }
             winner = self._operate(self._address, ANSWER, record, 0.0, 0.0)
         return winner
 
     def explain(self, x: Any) -> list[dict[str, Any]]:
         """Return the steps of a record's path. Call it `alone`."""
         self.answer(x)
-        return last_path(self.engine, self.vocabulary)
+        engine, vocabulary = self.engine, self.vocabulary
+        steps = last_path(engine, vocabulary)
+        if engine.model.advised:
+            steps.append(
+                {"helpers": helpers.last_step(engine, vocabulary, vocabulary.check_asked(x))}
+            )
+        return steps
 
     def predict_label(self, x: Any) -> Label | None:
         winner = self._operate(self._address, TRY_PREDICT, x, 0.0, 0.0)

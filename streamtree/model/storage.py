@@ -8,6 +8,7 @@ import numpy as np
 from streamtree.base import blocks
 from streamtree.base.snapshot_format import as_name
 from streamtree.engine import state
+from streamtree.engine.helping import state as helping
 from streamtree.engine.operations import DISCARD_SEARCH, SETTLE
 from streamtree.errors import FormatError
 from streamtree.model import first_format
@@ -28,11 +29,13 @@ def _pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
 
 def _write(learner: Learner, file: BinaryIO, description: dict[str, Any]) -> None:
     engine, vocabulary, drift = learner.engine, learner.vocabulary, learner.drift
+    helpers = engine.model.helpers
     engine.call(SETTLE)  # a later engine might settle the nodes otherwise, and so answer otherwise
     tidy(engine, vocabulary)
     arrays = {name: span.view()[:used] for name, (span, used) in state.record_spans(engine).items()}
     for number, tree in enumerate(engine.trees):
         arrays |= {f"{number}.{name}": items for name, items in state.tree_arrays(tree).items()}
+    arrays |= {f"helpers.{name}": items for name, items in helping.arrays(helpers).items()}
     if drift is not None:
         arrays["drift.errors"] = np.array(drift.errors, np.float64)
     header = description | {
@@ -46,6 +49,7 @@ def _write(learner: Learner, file: BinaryIO, description: dict[str, Any]) -> Non
         "columns": engine.column_features(),
         "categories": [[each.number, each.values] for each in vocabulary.categories.values()],
         "trees": [state.tree_numbers(tree) for tree in engine.trees],
+        "helpers": helping.numbers(helpers),
         "search": state.SEARCH_FORMAT,
         "drift": drift and {"cuts": drift.cuts},
         "arrays": [[name, array.dtype.str, len(array)] for name, array in arrays.items()],
@@ -119,6 +123,10 @@ def fill(learner: Learner, header: dict[str, Any], file: BinaryIO) -> None:
     engine.call(DISCARD_SEARCH)
     for tree, numbers in trees if header["search"] == state.SEARCH_FORMAT else ():
         state.restore_search(tree, numbers, of_trees[str(tree.number)])
+    if "helpers" in header:
+        helping.restore(engine.model.helpers, header["helpers"], of_trees["helpers"])
+    else:
+        engine.model.helpers.is_late = True
     if learner.drift is not None:
         learner.drift.replay(arrays["drift.errors"].tolist())
         learner.drift.cuts = header["drift"]["cuts"]

@@ -1,8 +1,8 @@
 """Feature names and labels, and the slots that the engine knows them by."""
 
+import contextlib
 import re
 import reprlib
-import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -88,6 +88,26 @@ class Vocabulary:
                     record[name] = checked
         return record
 
+    def check_asked(self, x: Any) -> dict[Name, Value]:
+        """Check a record to predict. Of its unknown features, keep what the helpers could use."""
+        record = self.check_record(x, known_only=True)
+        for name, value in x.items() if self._engine.model.helpers.is_on else ():
+            if name not in self.numbers:
+                with contextlib.suppress(RecordError):
+                    if (checked := self.check_value(name, value)) is not None:
+                        record[check_name(name)] = checked
+        return record
+
+    def is_used(self, name: Any) -> bool:
+        """Return whether a feature could change a prediction."""
+        helpers = self._engine.model.helpers
+        if name in self.numbers or not helpers.n_inputs:
+            return name in self.numbers
+        with contextlib.suppress(RecordError):
+            known = helpers.inputs.view()["feature"][1 : helpers.n_inputs]
+            return self._engine.hash_of(check_name(name)) in known
+        return False
+
     def find_class(self, label: Label) -> int | None:
         """Return the class that is this label, or that Python or JSON would confuse with it."""
         known = self.class_numbers
@@ -138,7 +158,7 @@ class Vocabulary:
     def _place(self, name: Name | None, nominal: bool, number: int) -> None:
         self._engine.reserve_features(number + 1)
         feature, spelled = self._engine.feature(number), b"" if name is None else spelling(name)
-        feature.nominal, feature.column, feature.hash = nominal, NONE, zlib.crc32(spelled)
+        feature.nominal, feature.column, feature.hash = nominal, NONE, self._engine.hash_of(name)
         feature.name = feature.n_codes = 0
         self.spellings[number : number + 1], self.names[number : number + 1] = [spelled], [name]
         self._engine.model.answered = False

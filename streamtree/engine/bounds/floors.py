@@ -6,6 +6,7 @@ Cost is superadditive, so the lowest costs on disjoint sets of a node's rows add
 import math
 
 from streamtree.engine.jit.compiling import inlined, kernel
+from streamtree.engine.jit.hashing import scramble
 from streamtree.engine.jit.memory import Span, i32
 from streamtree.engine.jit.primitives import least, most, part
 from streamtree.engine.scoring.features import score_sample
@@ -13,7 +14,7 @@ from streamtree.engine.scoring.sampling import load_sample
 from streamtree.engine.tree.costs import one_bit, slack, tie_margin
 from streamtree.engine.tree.criteria import has_no_bound
 from streamtree.engine.tree.layout import LEAF, NONE, Node, Store, Tree
-from streamtree.engine.tree.nodes import collect_rows, fetch_rows, scramble
+from streamtree.engine.tree.nodes import collect_rows, fetch_rows
 from streamtree.engine.tree.records import column_value, differs, sparse_choice
 from streamtree.engine.tree.sorting import sort_rows
 

@@ -38,7 +38,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, kind.vector)
 
 
-def _pointer(context: Any, builder: Any, span: Any, args: Any, vector: Any) -> Any:
+def lanes_pointer(context: Any, builder: Any, span: Any, args: Any, vector: Any) -> Any:
     first = builder.mul(args[1], INT(vector.count))
     item_address(context, builder, span, args[0], builder.add(first, INT(vector.count - 1)))
     return builder.bitcast(
@@ -46,7 +46,7 @@ def _pointer(context: Any, builder: Any, span: Any, args: Any, vector: Any) -> A
     )
 
 
-def _spread(builder: Any, number: Any, count: int) -> Any:
+def splat(builder: Any, number: Any, count: int) -> Any:
     lanes = ir.Constant(ir.VectorType(number.type, count), ir.Undefined)
     for lane in range(count):
         lanes = builder.insert_element(lanes, number, INT(lane))
@@ -59,7 +59,7 @@ def load(typing_context: Any, span: Any, group: Any) -> Any:
     kind = _floats if span.item == f64 else _keys
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        access = builder.load(_pointer(context, builder, span, args, kind.vector), align=4)
+        access = builder.load(lanes_pointer(context, builder, span, args, kind.vector), align=4)
         keep_apart(builder, access, span.name)
         return access
 
@@ -69,7 +69,7 @@ def load(typing_context: Any, span: Any, group: Any) -> Any:
 @intrinsic
 def store(typing_context: Any, span: Any, group: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, span, args, lanes.vector)
+        pointer = lanes_pointer(context, builder, span, args, lanes.vector)
         keep_apart(builder, builder.store(args[2], pointer, align=4), span.name)
         return context.get_dummy_value()
 
@@ -81,7 +81,7 @@ def spread(typing_context: Any, number: Any) -> Any:
     """Return a float in every lane."""
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        return _spread(builder, args[0], LANES)
+        return splat(builder, args[0], LANES)
 
     return _floats(types.float64), generate
 
@@ -113,7 +113,7 @@ def sort_keys(typing_context: Any, low: Any, high: Any, place: Any, mask: Any) -
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         def each(number: Any) -> Any:
-            return _spread(builder, builder.trunc(number, _KEY), KEY_LANES)
+            return splat(builder, builder.trunc(number, _KEY), KEY_LANES)
 
         joined = builder.shuffle_vector(*args[:2], _keys.vector(list(range(KEY_LANES))))
         single = builder.fptrunc(joined, ir.VectorType(ir.FloatType(), KEY_LANES))

@@ -97,6 +97,21 @@ def bytes_in(typing_context: Any, listing: Any, index: Any) -> Any:
 
 
 @intrinsic
+def text_of(typing_context: Any, string: Any) -> Any:
+    """Return the address and the length of a string's UTF-8. The address is 0 if it has none."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        length, string = cgutils.alloca_once(builder, INT), builder.inttoptr(args[0], BYTES)
+        start = call_c(builder, "PyUnicode_AsUTF8AndSize", BYTES, string, length)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, start)):
+            call_c(builder, "PyErr_Clear", ir.VoidType())
+        parts = [builder.ptrtoint(start, INT), builder.load(length)]
+        return context.make_tuple(builder, call.return_type, parts)
+
+    return types.UniTuple(types.int64, 2)(types.int64), generate
+
+
+@intrinsic
 def byte_at(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         return builder.zext(builder.load(builder.inttoptr(args[0], BYTES)), INT)

@@ -17,17 +17,21 @@ ABREAST = 256
 
 
 @inlined
+def _put(tree: Tree, feature: int, value: float) -> None:
+    column = NONE if feature < 0 else tree.store.features[feature].column
+    put_value(tree.work.record, 0, column, feature, value)
+
+
+@inlined
 def take_record(tree: Tree, intake: Intake, at: int) -> None:
     """Put a record of the intake in `work.record`."""
-    record, features, entries = tree.work.record, tree.store.features, intake.entries
+    record, entries = tree.work.record, intake.entries
     start_row(record, 0)
     for series in range(intake.features.length):
-        feature = intake.features[series]
-        put_value(record, 0, features[feature].column, feature, intake.values[series, at])
+        _put(tree, intake.features[series], intake.values[series, at])
     if entries.starts.length:
         for item in range(entries.starts[at], entries.starts[at + 1]):
-            feature = entries.keys[item]
-            put_value(record, 0, features[feature].column, feature, entries.values[item])
+            _put(tree, entries.keys[item], entries.values[item])
     finish_row(record, 0)
 
 

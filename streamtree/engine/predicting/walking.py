@@ -7,17 +7,18 @@ mixed by their recent Brier scores.
 
 import math
 
+from streamtree.engine.helping.runs import is_sorted
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.lanes import LANES, load, spread, store, total
 from streamtree.engine.jit.memory import Span, f64
 from streamtree.engine.jit.primitives import least, likely, most, resized, select
-from streamtree.engine.tree.class_counts import counts_of
+from streamtree.engine.tree.class_counts import class_weight, counts_of
 from streamtree.engine.tree.criteria import is_regression
 from streamtree.engine.tree.layout import LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
 from streamtree.engine.tree.parts import Records
 from streamtree.engine.tree.records import tested_value
 from streamtree.engine.tree.routing import branch_of, child_at
-from streamtree.engine.tree.statistics import held_amount, plain_answer
+from streamtree.engine.tree.statistics import held_amount, is_timeless, plain_answer
 from streamtree.engine.tree.workspace import Workspace
 from streamtree.engine.updating.growing import settle
 
@@ -165,12 +166,13 @@ def recall(tree: Tree, leaf: int, answer: Span[f64]) -> bool:
 
 @kernel
 def forecast(tree: Tree, records: Records, row: int, answer: Span[f64]) -> None:
-    """Set a tree's probabilities, or its mean. They are zero while it holds nothing."""
+    """Set a tree's probabilities, or its mean. While it holds nothing they are 0, and it is NaN."""
     settings, work = tree.store, tree.work
     for label in range(answer.length):
         answer[label] = 0.0
     work.trail.length = 0
     if tree.nodes[0].weight == 0:
+        answer[0] = math.nan if is_regression(settings) else 0.0
         return
     blended = _walk(tree, records, row)
     leaf, remembers = (
@@ -190,6 +192,20 @@ def forecast(tree: Tree, records: Records, row: int, answer: Span[f64]) -> None:
             tree.answers[leaf, label] = answer[label]
 
 
+@inlined
+def went_timeless(tree: Tree) -> bool:
+    """Return whether the last forecast went down to nodes whose review may be waiting."""
+    trail = tree.work.trail
+    # The trail is breadth first, so its last node is its deepest.
+    depth = tree.nodes[trail.nodes[trail.length - 1]].depth if trail.length else 0
+    return is_timeless(tree.store, depth)
+
+
+@inlined
+def _share_at_root(tree: Tree, label: int) -> float:
+    return class_weight(tree, tree.nodes[0], label) / tree.nodes[0].weight
+
+
 @kernel
 def score_experts(tree: Tree, target: float) -> None:
     """Reward the experts for the votes of the last forecast, given the true class or number."""
@@ -201,6 +217,8 @@ def score_experts(tree: Tree, target: float) -> None:
             loss += mix[expert] * (votes[expert] - target) ** 2
         tree.mean_loss += (loss - tree.mean_loss) * most(1 / tree.now.learned, 0.01)
         rate = LEARNING_RATE / most(2 * tree.mean_loss, 1e-300)
+    elif is_sorted(tree.run, int(target), _share_at_root(tree, int(target))):
+        return
     for group in range(GROUPS):
         losses = spread(0.0)
         for label in range(tree.store.n_classes):

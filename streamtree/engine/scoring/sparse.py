@@ -3,12 +3,12 @@
 import math
 
 from streamtree.engine.jit.compiling import inlined, kernel
+from streamtree.engine.jit.hashing import scramble
 from streamtree.engine.jit.objects import sorts_before
 from streamtree.engine.jit.primitives import least, move, select
 from streamtree.engine.scoring.threads import cost_threads, score_thread, thread_items
 from streamtree.engine.tree.criteria import is_adjusted
 from streamtree.engine.tree.layout import LEAF, NONE, Tree
-from streamtree.engine.tree.nodes import scramble
 from streamtree.engine.tree.records import sparse_choice
 
 # A node of a forest looks at one in this many sparse features.

@@ -5,6 +5,7 @@ and the others are *sparse*. A node chooses its test among *choices*: each colum
 one more that stands for all sparse features.
 """
 
+from streamtree.engine.helping.layout import Helpers, Run
 from streamtree.engine.jit.memory import (
     Ref,
     Span,
@@ -28,7 +29,7 @@ LEAF, THRESHOLD, EQUALS, PRESENT, MULTIWAY = range(5)
 NONE = -1
 # The branch of a multiway test that takes records lacking the feature.
 MISSING = -1
-# The code of a nominal value that no held record has.
+# The code of a nominal value that no held record has, less the value's hash.
 UNSEEN = -2
 
 
@@ -147,6 +148,7 @@ class Feature(Struct):
     n_held: i64  # records that had it at the last census
     hash: i64  # of its name, the same in every process
     codes: i64  # address of the Python dict from nominal value to code
+    hashes: Span[i32]  # of the nominal values, by code; borrowed
     n_codes: i64  # nominal values are the codes below this
     spellings: i64  # address of a Python list, by code, of bytes that sort as the values do
 
@@ -250,6 +252,7 @@ class Tree(Struct):
     ledger_cells: i64  # that all ledgers have room for
     scores: Span[f64]  # each expert's recent success
     mix: Span[f64]  # and its resulting share of the vote
+    run: Run
     counters: Counters
     work: Workspace
 
@@ -301,6 +304,12 @@ class Model(Struct):
     spare: Records  # the new layout of the records, while it is built
     answers: Span[f64]  # [tree, class]
     answer: Span[f64]  # the probabilities by class rank, or the mean
+    helpers: Helpers
+    own: Span[f64]  # the trees' last answer, by class, before the helpers' was mixed in
+    advised: flag  # it was, so they have that record in hand
+    column_order: Lists  # the columns, by their names' hashes
+    n_ordered: i64
+    entry_order: Lists  # the same for a record that has sparse values
     feature_numbers: i64  # address of the Python dict from name to feature
     last_order: Span[i32]  # the feature at each place of the last dict read
     python: PythonObjects

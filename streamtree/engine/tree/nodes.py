@@ -4,6 +4,7 @@
 """
 
 from streamtree.engine.jit.compiling import inlined, kernel
+from streamtree.engine.jit.hashing import scramble
 from streamtree.engine.jit.memory import Span, i32
 from streamtree.engine.jit.primitives import clear, least, most, part, prefetch, resized
 from streamtree.engine.tree.class_counts import free_counts, start_counts
@@ -12,17 +13,6 @@ from streamtree.engine.tree.ledgers import close_ledgers
 
 # How many steps ahead a walk starts fetching what it will read.
 AHEAD = 12
-# Small enough that sums of seeds never overflow, which LLVM assumes that they do not.
-SEED_RANGE = 2**60
-
-
-@inlined
-def scramble(seed: int) -> int:
-    """Return the next of a sequence of well-mixed numbers below `SEED_RANGE`."""
-    seed = (seed + 0x1E3779B97F4A7C15) & (SEED_RANGE - 1)
-    seed = ((seed ^ seed >> 30) * 0x3F58476D1CE4E5B9) & (SEED_RANGE - 1)
-    seed = ((seed ^ seed >> 27) * 0x14D049BB133111EB) & (SEED_RANGE - 1)
-    return seed ^ seed >> 31
 
 
 @kernel

@@ -161,7 +161,7 @@ def put_value(records: Records, row: int, column: int, feature: int, value: floa
 
 
 @kernel
-def _sort_items(lists: Lists, start: int, stop: int) -> int:
+def sort_items(lists: Lists, start: int, stop: int) -> int:
     """Shell sort, which is insertion sort for most records. Return where the items then stop."""
     keys, values, gap = lists.keys, lists.values, stop - start
     while gap > 1:
@@ -180,10 +180,16 @@ def _sort_items(lists: Lists, start: int, stop: int) -> int:
 
 
 @inlined
+def stranger_key(name_hash: int, nominal: bool) -> int:
+    """Return what stands for a feature that has no slot, in a record that is only predicted."""
+    return ~(2 * name_hash + nominal)
+
+
+@inlined
 def finish_row(records: Records, row: int) -> None:
     if count_items(records, row) > 1:
         starts = records.sparse.starts
-        starts[row + 1] = _sort_items(records.sparse, starts[row], starts[row + 1])
+        starts[row + 1] = sort_items(records.sparse, starts[row], starts[row + 1])
 
 
 @inlined

@@ -2,10 +2,11 @@
 
 from streamtree.engine.bounds.probing import schedule_probe
 from streamtree.engine.jit.compiling import inlined, kernel
+from streamtree.engine.jit.hashing import SEED_RANGE
 from streamtree.engine.jit.primitives import resized, with_width
 from streamtree.engine.tree.layout import LEAF, NONE, Tree
 from streamtree.engine.tree.ledgers import close_all_ledgers
-from streamtree.engine.tree.nodes import SEED_RANGE, clear_search, start_node
+from streamtree.engine.tree.nodes import clear_search, start_node
 from streamtree.engine.tree.records import choice_of, size_record, sparse_choice
 from streamtree.engine.tree.statistics import count_row, update_cost
 

@@ -4,28 +4,20 @@ Each model judges its fields from its own records, so one tenant cannot change h
 read. Most end up with the same judgement, here called a layout. Those are prepared in one call.
 """
 
-import contextlib
-import datetime
 import functools
 import hashlib
 import logging
-import re
 from collections.abc import Iterator
 from typing import Any
-
-import polars as pl
 
 from streamtree.base import jsonio
 from streamtree.base.records import RECORDS, Decoded, Prepared
 from streamtree.fields import Fields
-from streamtree.formats.decoded import context_of, take
+from streamtree.formats.decoded import take
 
 # Lines on how fields are read, beyond which tenants with fields of their own are not described.
 MAX_DESCRIBED = 200
 MAX_SHAPES = 1_000
-
-_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?")
-_ISO_DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 log = logging.getLogger(__name__)
 
@@ -55,15 +47,9 @@ class Layouts:
 
         Judging fields takes a millisecond each, so it is done once for records of one shape.
         """
-        fields = shared_fields(self._blank)[1]
-        missing = context_of(records).options.missing
-        columns = [(c.name, _shapes(c, missing)) for c in fields._feature_columns(records.fields)]
-        if not fields.regression and fields.target in records.fields.columns:
-            labels = records.fields.get_column(fields.target).to_list()
-            columns.append((fields.target, list(map(_digest, labels))))
-        for row, error in enumerate(records.errors):
-            cells = ((name, cells[row]) for name, cells in columns if cells[row] is not None)
-            shape = (side, error is None, *cells)
+        impressions = shared_fields(self._blank)[1].first_impressions(records)
+        for row, impression in enumerate(impressions):
+            shape = side, _digest(impression)
             if shape not in self._by_shape:
                 if len(self._by_shape) >= MAX_SHAPES:
                     self._by_shape.clear()
@@ -80,25 +66,6 @@ class Layouts:
                 self._described.add(line)
                 log.info("%s", line)
         return prepared, layout_of(fields)
-
-
-def _shapes(column: pl.Series, missing: tuple[str, ...] | None) -> list[Any]:
-    """Return for each cell what its field's kind could depend on, or None if it is missing."""
-    if missing:  # the user's own spellings, which may look like any other value
-        return [cell if cell is None else _digest(cell) for cell in column.to_list()]
-    if column.dtype.is_numeric():
-        return [None if cell is None or cell != cell else "number" for cell in column.to_list()]
-    return [cell if cell is None else _text_shape(cell) for cell in column.to_list()]
-
-
-def _text_shape(cell: Any) -> Any:
-    if type(cell) is str and _DECIMAL.fullmatch(cell):
-        return "decimal"
-    if type(cell) is str and _ISO_DATE.match(cell):
-        with contextlib.suppress(ValueError):
-            datetime.datetime.fromisoformat(cell)
-            return "time", re.sub("[0-9]", "0", cell)
-    return _digest(cell)
 
 
 def _digest(cell: Any) -> bytes:

@@ -1,5 +1,6 @@
 """A frozen tree: small enough to publish, and all that is needed to read it and predict."""
 
+import dataclasses
 import functools
 import os
 from pathlib import Path
@@ -7,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from streamtree.base import jsonio
 from streamtree.base.atomic import write_atomically
-from streamtree.base.outcome import Label
+from streamtree.base.outcome import Answer, Label, Outcome
 from streamtree.base.snapshot_format import check_document
-from streamtree.errors import FormatError
+from streamtree.errors import FormatError, RecordError
+from streamtree.estimators import checksum
 from streamtree.estimators.predictors import ClassPredictor
 from streamtree.estimators.readable import Readable
 
 if TYPE_CHECKING:
+    from streamtree.fields.raw import RawReader
+    from streamtree.model.frames import Frame
     from streamtree.model.learner import Learner
 
 _OWN_KEYS = {
@@ -32,13 +36,17 @@ _OWN_KEYS = {
 
 
 class Snapshot(ClassPredictor, Readable):
-    """Predicts exactly as its model did. Get one from `snapshot()`, `load` or `from_dict`."""
+    """Predicts exactly as its model did. Get one from `snapshot()`, `load` or `from_dict`.
+
+    A job's snapshot reads raw records and frames as that job did, and takes features by name too.
+    """
 
     def __init__(self, document: dict[str, Any]) -> None:
         self._content = document
+        self._converts = "fields" in document
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, (self._content,)
+        return Snapshot, (self._content,), {"_converts": self._converts}
 
     def _document(self) -> dict[str, Any]:
         return self._content
@@ -48,12 +56,32 @@ class Snapshot(ClassPredictor, Readable):
         # Reading a snapshot needs no engine, so it is loaded by the first prediction.
         from streamtree.model.freezing import freeze
 
-        return freeze(self._content)
+        twin = self.features_only
+        return freeze(self._content) if twin is self else twin._learner
+
+    @functools.cached_property
+    def _reader(self) -> RawReader | None:
+        if not self._converts:
+            return None
+        from streamtree.fields.raw import RawReader
+
+        return RawReader(self._content["fields"], self._content.get("read") or {})
 
     @property
     def features_only(self) -> Snapshot:
         """This snapshot, for records that have been turned into features already."""
-        return self
+        return self._twin if self._converts else self
+
+    @functools.cached_property
+    def _twin(self) -> Snapshot:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _converts=False, _reader=None)
+        return twin
+
+    def features_of(self, record: dict[Any, Any]) -> dict[Any, Any]:
+        """Return the features that the job would have made of a record."""
+        reader = self._reader
+        return record if reader is None else reader.features_of(record)
 
     @property
     def classes(self) -> list[Label]:
@@ -70,15 +98,37 @@ class Snapshot(ClassPredictor, Readable):
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         """Return the likeliest class, or the number."""
-        learner = self._learner
+        learner, x = self._learner, self.features_of(x)
         return learner.predict_number(x) if learner.is_regressor else learner.predict_label(x)
 
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Label, float]:
+        """Return each known class's probability, or an empty dict if no record was held."""
+        return self._learner.predict_probabilities(self.features_of(x))
+
+    def process_one(self, x: dict[Any, Any], y: Any, **options: Any) -> Answer:
+        return super().process_one(self.features_of(x), y, **options)
+
+    def debug_one(self, x: dict[Any, Any]) -> str:
+        return super().debug_one(self.features_of(x))
+
+    def _process(self, X: Any, y: Any = None, **options: Any) -> tuple[Frame, Outcome]:
+        if self._reader is None:
+            return super()._process(X, y, **options)
+        from streamtree.model.frames import Frame
+
+        given = Frame(X)
+        features, reasons = self._reader.frame_of(X)
+        if reasons and options.get("strict", True):
+            raise RecordError(f"row {min(reasons)}: {reasons[min(reasons)]}")
+        _, outcome = super()._process(features, y, **options)
+        return given, dataclasses.replace(outcome, refused=outcome.refused | reasons)
+
     def to_bytes(self) -> bytes:
-        return jsonio.dumps(self._content)
+        return jsonio.dumps(self._content | {checksum.KEY: checksum.checksum(self._content)})
 
     def to_dict(self) -> dict[str, Any]:
-        """Return a copy of the document."""
-        return jsonio.loads(self.to_bytes())
+        """Return a copy of the document. It has no checksum, so it may be changed."""
+        return jsonio.loads(jsonio.dumps(self._content))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with write_atomically(path) as file:
@@ -91,6 +141,7 @@ class Snapshot(ClassPredictor, Readable):
         except jsonio.UNREADABLE as error:
             raise FormatError(f"the snapshot is damaged, or is not JSON: {error}") from None
         check_document(document)
+        checksum.verify(document)
         return cls(document)
 
     @classmethod

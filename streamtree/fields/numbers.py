@@ -1,71 +1,74 @@
-"""Reading cells as numbers."""
+"""Reading one cell as a number."""
 
 import re
+import unicodedata
 
-import polars as pl
+from streamtree.fields.units import CURRENCY, SECONDS, ratio
+from streamtree.formats.spellings import either_way, grouped
 
-from streamtree.formats.cells import shown
-from streamtree.formats.decoded import Context, nulls
-from streamtree.formats.spellings import NOT_A_VALUE, either_way, grouped
-
-
-def read_numbers(cells: pl.Series, context: Context, unit: str = "") -> tuple[pl.Series, list[int]]:
-    """Return the numbers, null where missing, and the rows of cells that are neither.
-
-    `cells` is text or Float64. Each step after the first sees only the cells still unread.
-    """
-    numbers = cells if cells.dtype == pl.Float64 else _plain(cells, context.decimal)
-    unread: list[int] = []
-    if numbers.null_count() > cells.null_count():
-        rows = (numbers.is_null() & cells.is_not_null()).arg_true()
-        rest = cells.gather(rows).str.strip_chars()
-        found = _plain(rest, context.decimal)
-        if found.has_nulls() and len(
-            odd := (found.is_null() & ~is_absent(rest, context)).arg_true()
-        ):
-            dressed = _dressed(rest.gather(odd), context.decimal, unit)
-            found.scatter(odd, dressed)
-            unread = rows.gather(odd).filter(dressed.is_null()).to_list()
-        numbers.scatter(rows, found)
-    if context.options.missing:
-        markers = _plain(pl.Series(context.options.missing), context.decimal).drop_nulls()
-        numbers = numbers.zip_with(~numbers.is_in(markers.implode()), nulls(len(cells), pl.Float64))
-    return numbers.fill_nan(None), unread
+_PLAIN = re.compile(r"(?ai)[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf|infinity)")
+_SWAPPED_MARKS = str.maketrans(".,", "_.")  # so that 1.234 is not taken for a fraction
+_LETTER = r"[^\W\d_]"
+_QUANTITY = re.compile(
+    rf"([-+\u2212(]?)({CURRENCY})? ?([-+\u2212]?[\d.,][\d.,'\u2019\s]*?[-)]?)"
+    rf"\s?(%|{CURRENCY}|(?:°|{_LETTER})(?:/|{_LETTER}){{0,6}})?"
+)
+_MAX_QUANTITY = 60  # characters
+# As Go and Prometheus write durations: 1h2m3.5s.
+_DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|[dhms]) ?")
+_DURATION = re.compile(f"(?:{_DURATION_PART.pattern}){{2,5}}")
+_ACCOUNTANTS_MINUS = re.compile(r"\((.*[.,][0-9]+)\)|(.*[.,][0-9]+)-")
+_EITHER_WAY = re.compile(either_way(","))
+# For each decimal mark, what may set thousands apart.
+SEPARATORS = {".": ", '\u2019", ",": ". '\u2019"}
+_GROUPED = {
+    mark: re.compile(rf"[-+]?{grouped(separators)}(?:[{mark}][0-9]+)?")
+    for mark, separators in SEPARATORS.items()
+}
+_MARKS_TRIED = {".": ".", ",": ",.", None: ".,"}
 
 
-def is_absent(cells: pl.Series, context: Context) -> pl.Series:
-    """Say which stripped cells mean that there is no number or time."""
-    given = [spelling.lower() for spelling in context.options.missing or ()]
-    return cells.str.to_lowercase().is_in([*NOT_A_VALUE, *given])
-
-
-def not_a_number(name: str, cell: str, context: Context) -> str:
-    reason = f"{shown(name)} is numeric, but holds {shown(cell)}"
-    if re.fullmatch(r"\s*-?[0-9.]+,[0-9]+\s*", cell) and not context.typed:
-        return f"{reason}; name the decimal mark with --decimal"
-    return reason
-
-
-def _plain(cells: pl.Series, decimal: str | None) -> pl.Series:
+def plain_number(text: str, decimal: str | None) -> float | None:
     if decimal == ",":
-        # The cast must not take 1.234 for a fraction.
-        cells = cells.str.replace_many([".", ","], ["_", "."])
-    return cells.cast(pl.Float64, strict=False)
+        text = text.translate(_SWAPPED_MARKS)
+    return float(text) if _PLAIN.fullmatch(text) else None
 
 
-def _dressed(cells: pl.Series, decimal: str | None, unit: str) -> pl.Series:
-    """Read numbers with grouped thousands, a unit, or an accountant's or a typographer's minus."""
-    text = pl.first().str.replace(unit, "", literal=True) if unit else pl.first()
-    text = text.str.normalize("NFKC").str.replace("\u2212", "-").str.strip_chars()
-    text = text.str.replace(r"^\((.*[.,][0-9]+)\)$|^(.*[.,][0-9]+)-$", "-${1}${2}")
-    cells = cells.to_frame().select(text).to_series()
-    numbers = nulls(len(cells), pl.Float64)
-    for mark in {".": ".", ",": ",.", None: ".,"}[decimal]:
-        separators = {".": ",", ",": "."}[mark] + " '\u2019"
-        fits = cells.str.contains(rf"^[-+]?{grouped(separators)}(?:[{mark}][0-9]+)?$")
-        bare = cells.str.replace_all(f"[{separators}]", "").zip_with(fits, cells)
-        numbers = numbers.fill_null(_plain(bare, mark))
-    if decimal is None:
-        certain = ~cells.str.contains(either_way(","))
-        numbers = numbers.zip_with(certain, nulls(len(cells), pl.Float64))
-    return numbers
+def number_in(text: str, decimal: str | None, field_unit: str = "") -> float | None:
+    """Return the number that stripped text stands for, in the field's unit, or None."""
+    if (quantity := quantity_in(text, decimal)) is None:
+        return None
+    scale = ratio(quantity[1], field_unit)
+    return scale and quantity[0] * scale[0] / scale[1]
+
+
+def quantity_in(text: str, decimal: str | None) -> tuple[float, str] | None:
+    """Return a number and the unit beside it, which may be empty."""
+    if (number := plain_number(text, decimal)) is not None:
+        return number, ""
+    if len(text) > _MAX_QUANTITY:
+        return None
+    if match := _QUANTITY.fullmatch(text):
+        sign, before, digits, after = match.groups("")
+        number = None if before and after else _dressed(sign + digits, decimal)
+        return None if number is None else (number, before or after)
+    if _DURATION.fullmatch(text):
+        parts = map("".join, _DURATION_PART.findall(text))
+        return sum(number_in(part, ".", SECONDS) or 0.0 for part in parts), SECONDS
+    return None
+
+
+def _dressed(text: str, decimal: str | None) -> float | None:
+    """Read a number with grouped thousands, or with an accountant's or a typographer's minus."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    if match := _ACCOUNTANTS_MINUS.fullmatch(text):
+        text = "-" + (match[1] or match[2])
+    if decimal is None and _EITHER_WAY.match(text):
+        return None
+    for mark in _MARKS_TRIED[decimal]:
+        is_grouped = _GROUPED[mark].fullmatch(text)
+        bare = re.sub(f"[{SEPARATORS[mark]}]", "", text) if is_grouped else text
+        if (number := plain_number(bare, mark)) is not None:
+            return number
+    return None

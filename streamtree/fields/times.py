@@ -1,16 +1,19 @@
-"""Reading cells as timestamps, and the features made of them."""
+"""Reading cells as timestamps, in microseconds since 1970. A time without a zone is in UTC."""
 
+import functools
 import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from streamtree.fields.numbers import is_absent
-from streamtree.formats.cells import as_text
-from streamtree.formats.decoded import Context, nulls
+from streamtree.base.feature_names import TIME_PARTS
+from streamtree.formats.decoded import nulls
 
 _D, _Y = "[0-9][0-9]?", "[0-9]{4}"
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*[.]?"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = f"(?i:{'|'.join(_MONTHS)})[A-Za-z]*[.]?"
 # What is left of "Sept" and "Mar." is a name that the parser knows.
 _ODD_MONTH = (r"(?i)\b(?:(sep)t\b\.?|([a-z]{3})\.)", "${1}${2}")
 _WEEKDAY = "[A-Za-z]{3}"
@@ -32,17 +35,22 @@ _DATES = {
     f"{_D}-{_D}-{_Y}": "{}-{}-%Y",
     f"{_D}/{_D}/[0-9][0-9]": "{}/{}/%y",
 }
+# The order of a field whose dates so far could all be read both ways.
+UNDECIDED = "undecided"
 _ORDERS = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}
 _OFFSET = "[+-][0-9][0-9](?::?[0-9][0-9])?"
 _HALF = "[APap][Mm]"
 _CLOCK = (
-    f"(?:(?P<join>[Tt: _]|, | - ){_D}:[0-9][0-9](?P<seconds>:[0-9][0-9](?P<fraction>[.,][0-9]+)?)?"
+    f"(?:(?P<join>[Tt: _]|, | - )(?P<hour>{_D}):(?P<minute>[0-9][0-9])"
+    "(?::(?P<second>[0-9][0-9])(?P<fraction>[.,][0-9]+)?)?"
     f"(?P<half> ?{_HALF})?(?P<zone> ?(?i:Z|UTC|GMT)| ?{_OFFSET})?)?"
 )
 _TIMESTAMP = f"^(?P<date>{'|'.join(_DATES)}){_CLOCK}$"
-TIMESTAMP = re.compile(_TIMESTAMP.removesuffix("$") + r"\Z")
+_ONE_TIMESTAMP = re.compile(_TIMESTAMP.removesuffix("$") + r"\Z")
+# What sets a date apart from a version or a ratio, in a field that did not begin with a time.
+PLAIN_DATE = re.compile(f".{{0,20}}{_Y}")
 # A date that reads differently on the two sides of the Atlantic.
-EITHER_ORDER = f"^({_D})[-/]({_D})[-/][0-9][0-9]"
+EITHER_ORDER = re.compile(f"({_D})[-/]({_D})[-/][0-9][0-9]")
 _EXACT_CLOCK = "[0-9][0-9]:[0-9][0-9]:[0-9][0-9](?:[.,][0-9]+)?"
 # Styles that are rewritten as one of the dates above: a pattern, and what replaces it.
 STYLES = {
@@ -61,37 +69,111 @@ STYLES = {
         "1970-01-01 $1",
     ),
 }
-PARTS = ("time", "hour", "weekday")
+_REWRITES = {
+    style: functools.partial(re.compile(pattern).sub, replacement.replace("$", "\\"))
+    for style, (pattern, replacement) in STYLES.items()
+}
+_SECOND, _HOUR, _DAY = 10**6, 3600 * 10**6, 86_400 * 10**6
+# A number is taken for a time only if it lies from 1990 to 2100.
+_EPOCH_SECONDS = 631_152_000, 4_102_444_800
 
 
-def style_of(cell: str) -> str | None:
+def style_of(text: str) -> str | None:
     """Return the timestamp's key in STYLES, "" if it needs none, or None if it is no timestamp."""
-    if TIMESTAMP.match(cell):
+    if _ONE_TIMESTAMP.match(text):
         return ""
-    return next((style for style, (pattern, _) in STYLES.items() if re.match(pattern, cell)), None)
+    return next((style for style, (pattern, _) in STYLES.items() if re.match(pattern, text)), None)
 
 
 def parts_of(style: str) -> tuple[str, ...]:
-    return PARTS[:2] if style in ("no year", "no date") else PARTS
+    return TIME_PARTS[:2] if style in ("no year", "no date") else TIME_PARTS
 
 
-def read_times(
-    column: pl.Series, context: Context, order: str, style: str
-) -> tuple[pl.Series, list[int]]:
-    """Return microseconds since 1970, and the rows of cells that are neither times nor missing.
+def time_parts(microseconds: Any) -> tuple[Any, Any, Any]:
+    """Return `TIME_PARTS` of an int or an array: seconds, hour, and weekday with Monday as 1."""
+    # 1 January 1970 was a Thursday.
+    weekday = (microseconds // _DAY + 3) % 7 + 1.0
+    return microseconds / 1e6, microseconds // _HOUR % 24 + 0.0, weekday
 
-    A time without a zone is taken as UTC. `order` is one of `_ORDERS`, or empty if unknown.
-    """
-    if column.dtype == pl.Datetime:
-        return column.alias("").dt.epoch("us"), []
-    cells = as_text(column).str.strip_chars()
+
+def _epoch_units(number: Any) -> Any:
+    """Return how many units make a second: a count's size tells s, ms, µs and ns apart."""
+    size = abs(number)
+    return 1000 ** (1 * (size >= 1e11) + (size >= 1e14) + (size >= 1e17))
+
+
+def is_epoch(number: Any) -> Any:
+    """Say whether a number, or each in an array, may be a count of time since 1970."""
+    units = _epoch_units(number)
+    return (number >= _EPOCH_SECONDS[0] * units) & (number < _EPOCH_SECONDS[1] * units)
+
+
+def epoch_microseconds(number: Any) -> Any:
+    return (number * (1e6 / _epoch_units(number)) + 0.5) // 1
+
+
+def date_order(texts: Iterable[str]) -> str:
+    """Return the order of day and month that most of these dates show, or "" if none does."""
+    pairs = [match.groups() for match in map(EITHER_ORDER.match, texts) if match]
+    lead = sum((int(first) > 12) - (int(second) > 12) for first, second in pairs)
+    return "" if not lead else "day-first" if lead > 0 else "month-first"
+
+
+def time_in(text: str, order: str, style: str) -> int | None:
+    """Read stripped text, or return None. `order` is one of `_ORDERS` if it is known."""
+    match = _ONE_TIMESTAMP.match(_REWRITES[style](text) if style else text)
+    if match is None:
+        return None
+    date, join, hour, minute, second, fraction, half, zone = match.groups()
+    if (time := _midnight(date, order)) is None or join is None:
+        return time
+    hours, minutes, seconds = int(hour), int(minute), int(second or 0)
+    if not (1 <= hours <= 12 if half else hours < 24) or minutes > 59 or seconds > 60:
+        return None
+    if half:
+        hours = hours % 12 + 12 * (half[-2] in "Pp")
+    if zone and not zone[-1].isalpha():
+        minutes -= _offset_minutes(zone)
+    time += hours * _HOUR + (minutes * 60 + seconds) * _SECOND
+    return time + int(fraction[1:7].ljust(6, "0")) if fraction else time
+
+
+@functools.lru_cache(maxsize=256)
+def _offset_minutes(zone: str) -> int:
+    digits = re.sub("[^0-9]", "", zone)
+    return (int(digits[:2]) * 60 + int(digits[2:] or 0)) * (-1 if "-" in zone else 1)
+
+
+@functools.lru_cache(maxsize=4096)
+def _midnight(date: str, order: str) -> int | None:
+    format = _way_of(date)[1]
+    if "{" in format and order not in _ORDERS:
+        readings = {_midnight(date, either) for either in _ORDERS} - {None}
+        return readings.pop() if len(readings) == 1 else None
+    letters = re.findall("%(.)", format.format(*_ORDERS.get(order, ())))
+    parts = dict(zip(letters, re.findall(r"\w+", date), strict=True))
+    year = int(parts["Y"]) if "Y" in parts else 1970 + (int(parts["y"]) - 70) % 100
+    try:
+        month = int(parts["m"]) if "m" in parts else _MONTHS.index(parts["B"][:3].lower()) + 1
+        return int(np.datetime64(f"{year:04}-{month:02}-{int(parts['d']):02}", "us").astype(int))
+    except ValueError:
+        return None
+
+
+def _way_of(date: str) -> tuple[str, str]:
+    return next(way for way in _DATES.items() if re.fullmatch(way[0], date))
+
+
+def times_in(cells: pl.Series, order: str, style: str) -> pl.Series:
+    """Do what `time_in` does for a column of text. It may leave any unusual cell null."""
+    cells = cells.str.strip_chars()
     if style:
         cells = cells.str.replace(*STYLES[style])
     times = nulls(len(cells), pl.Int64)
     unread = cells.to_frame("cell").with_row_index("row").filter(cells.str.contains(_TIMESTAMP))
     # One pass for each shape that the cells have. Nearly always they share one.
-    while len(unread) and (match := TIMESTAMP.match(unread["cell"][0])):
-        shape, format = _shape(match, context.options.dates or order)
+    while len(unread) and (match := _ONE_TIMESTAMP.match(unread["cell"][0])):
+        shape, format = _shape(match, order)
         alike = unread["cell"].str.contains(shape)
         found, unread = unread.filter(alike), unread.filter(~alike)
         if format:
@@ -102,20 +184,18 @@ def read_times(
                 text = text.str.replace(*_ODD_MONTH)
             parsed = text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
             times.scatter(found["row"], parsed.dt.epoch("us"))
-    if times.null_count() == cells.null_count():
-        return times, []
-    return times, (times.is_null() & ~is_absent(cells, context)).arg_true().to_list()
+    return times
 
 
 def _shape(match: re.Match[str], order: str) -> tuple[str, str | None]:
     """Return a pattern for the cells written just like this one, and their format if known."""
-    shape, format = next(date for date in _DATES.items() if re.fullmatch(date[0], match["date"]))
-    known = order or "{" not in format
+    shape, format = _way_of(match["date"])
+    known = order in _ORDERS or "{" not in format
     format = format.format(*_ORDERS.get(order, ("", "")))
     if join := match["join"]:
         shape += f"{join}{_D}:[0-9][0-9]"
         format += join + ("%I:%M" if match["half"] else "%H:%M")
-    if match["seconds"]:
+    if match["second"]:
         shape += ":[0-9][0-9]"
         format += ":%S"
     if fraction := match["fraction"]:
@@ -129,11 +209,3 @@ def _shape(match: re.Match[str], order: str) -> tuple[str, str | None]:
         shape += zone if zone[-1].isalpha() else space + _OFFSET
         format += zone if zone[-1].isalpha() else space + "%#z"
     return f"^{shape}$", format if known else None
-
-
-def time_features(microseconds: pl.Series) -> list[pl.Series]:
-    """Return `PARTS`: seconds since 1970, the hour in UTC, and the weekday from Monday as 1."""
-    seconds = microseconds.cast(pl.Float64).to_numpy() / 1e6
-    # 1 January 1970 was a Thursday.
-    parts = seconds, np.floor(seconds / 3600) % 24, (np.floor(seconds / 86_400) + 3) % 7 + 1
-    return [pl.Series(values=part, nan_to_null=True) for part in parts]

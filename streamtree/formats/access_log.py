@@ -29,13 +29,14 @@ _ENDS = {
 ACCESS_LOGS = {name: [start + _COMMON + end for start in _STARTS] for name, end in _ENDS.items()}
 # nginx writes a request that went to several servers as `0.5, 0.1 : 0.2`.
 _EXTRA = rf'(?:[\w.-]{{1,100}}=)?(?:"{_IN_QUOTES}"|\[[^\[\]]*\])|[^ ]+?(?:(?:, | : )[^ ]+?)*(?: |$)'
+_JUDGED = ("time", "path", "referrer", "agent")  # by their values, as a time or as words
 _NAMED = r"^([\w.-]{1,100})="
 
 
 class AccessLog(KnownLog):
     def __init__(self, name: str, context: Context) -> None:
         super().__init__(ACCESS_LOGS[name], context)
-        kinds = {field: "nominal" for field in [*self.names, "vhost"] if field != "time"}
+        kinds = {field: "nominal" for field in [*self.names, "vhost"] if field not in _JUDGED}
         self.context = replace(context, kinds=kinds | {"bytes": "numeric"}, missing=("-",))
         self.mismatch = f"the line is not in the {name} log format"
 

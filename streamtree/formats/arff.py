@@ -19,7 +19,7 @@ _QUOTED = ArffDialect.quoted
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+)\s*(.*)")
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _SPARSE_CELL = re.compile(rf"\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,]*+)\s*+(?:,|\Z)")
-_KINDS = {"numeric": "numeric", "nominal": "nominal", "string": "nominal"}
+_KINDS = {"numeric": "numeric", "nominal": "nominal"}
 _NUMERIC = ("numeric", "real", "integer")
 
 

@@ -37,7 +37,9 @@ def values_of(column: pl.Series) -> list[Any]:
     if column.dtype == MIXED:
         return list(map(_value, as_text(column).to_list(), types_of(column).to_list(), strict=True))
     if column.dtype.is_float():
-        return [x if x is None else whole_if_exact(x) for x in column.fill_nan(None).to_list()]
+        return [
+            x if x is None else whole_if_exact(x) for x in column.alias("").fill_nan(None).to_list()
+        ]
     return column.to_list()
 
 
@@ -55,14 +57,27 @@ def _value(text: str | None, type: int | None) -> Any:
 
 def stacked(upper: pl.Series, lower: pl.Series) -> pl.Series:
     """Join two columns end to end without loss, whatever their types."""
+    upper, lower = upper.alias(""), lower.alias("")
     if lower.null_count() == len(lower):
         lower = upper.clear(len(lower))
     elif (upper.dtype, lower.dtype) == (pl.Float64, pl.Int64):
-        floats = lower.alias("").cast(pl.Float64)
+        floats = lower.cast(pl.Float64)
         lower = floats if floats.abs().lt(EXACT_FLOATS).all() else lower
     if upper.dtype != lower.dtype:
         upper, lower = (mixed(as_text(part), types_of(part)) for part in (upper, lower))
     return pl.concat([upper, lower])
+
+
+def coalesced(columns: list[pl.Series]) -> pl.Series:
+    """Return for each row the first of these columns' cells that is not null."""
+    filled = [column for column in columns if column.null_count() < len(column)] or columns[:1]
+    if len(filled) == 1:
+        return filled[0]
+    text, types = as_text(filled[0]), types_of(filled[0])
+    for column in filled[1:]:
+        types = types.zip_with(text.is_not_null(), types_of(column))
+        text = text.fill_null(as_text(column))
+    return mixed(text, types)
 
 
 def mixed(text: pl.Series, types: pl.Series) -> pl.Series:

@@ -101,7 +101,7 @@ class Encoder:
 
     def _kept(self, sheet: Sheet) -> pl.Series:
         """Copy the fields of --keep as they came. A name also covers the dotted names under it."""
-        wanted, frame = self.keep, sheet.batch.records.fields
+        wanted, frame = self.keep, sheet.fields.unwrapped(sheet.batch.records).fields
         under = tuple(f"{name}." for name in wanted)
 
         @functools.cache

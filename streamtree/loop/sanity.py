@@ -6,6 +6,7 @@ from streamtree.base.limits import MAX_FEATURES
 from streamtree.base.locations import is_kafka
 from streamtree.base.records import Batch
 from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.formats.decoded import field_names
 from streamtree.loop.feed import LABELS, RECORDS, Feed
 from streamtree.loop.identity import is_endless
 from streamtree.loop.settings import Settings
@@ -66,7 +67,7 @@ class Sanity:
             self._judged = self._step.counts.rows >= EARLY_ROWS
         self._rows_seen += len(batch.records)
         if len(self._seen) < MAX_FEATURES:
-            self._seen.update(dict.fromkeys(batch.records.fields.columns))
+            self._seen.update(dict.fromkeys(field_names(batch.records.fields)))
 
     def check_early(self) -> None:
         if self._endless and not self._judged and self._step.counts.rows >= EARLY_ROWS:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streamtree.base.outcome import Answer, Outcome
 from streamtree.base.records import NO_TIME, Batch, Merged, Prepared
-from streamtree.fields import Fields
+from streamtree.fields import Fields, feature_dicts
 from streamtree.formats.decoded import take
 
 
@@ -72,11 +72,6 @@ class Sheet:
         )
         batch = cut_batch(self.batch, start, stop)
         return Sheet(batch, prepared, self.fields, self.has_labels_only)
-
-
-def feature_dicts(frame: pl.DataFrame, height: int) -> list[dict[str, Any]]:
-    rows = frame.iter_rows(named=True) if frame.width else [{}] * height
-    return [{name: x for name, x in row.items() if x is not None and x == x} for row in rows]
 
 
 def cut_batch(batch: Batch, start: int, stop: int) -> Batch:

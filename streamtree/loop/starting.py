@@ -38,8 +38,12 @@ def new_fields(settings: Settings, model: Model) -> Fields:
     return Fields(
         settings.target,
         id=settings.id,
+        time=settings.time,
         ignore=settings.ignore,
         nominal=settings.nominal,
+        text=settings.read.text,
+        features=settings.read.features,
+        unwrap=settings.read.unwrap,
         regression=model.is_regressor,
     )
 
@@ -126,4 +130,6 @@ def _carried_on(saved: dict[str, Any], own: dict[str, Any]) -> Fields:
     ]
     ignore = [*dict.fromkeys(saved["ignore"] + own["ignore"] + former)]
     nominal = [*dict.fromkeys(saved["nominal"] + own["nominal"])]
-    return Fields.from_state(saved | roles | {"ignore": ignore, "nominal": nominal})
+    given = {role: own[role] or saved[role] for role in ("text", "features", "unwrap")}
+    lists = {"ignore": ignore, "nominal": nominal}
+    return Fields.from_state(saved | roles | given | lists | {"time": own["time"]})

@@ -19,6 +19,7 @@ from streamtree.fields import Fields
 from streamtree.fields.categories import read_categories
 from streamtree.fields.description import listed
 from streamtree.formats import ReadOptions
+from streamtree.formats.decoded import field_names
 from streamtree.loop.identity import is_endless, places
 from streamtree.loop.job import run_job
 from streamtree.loop.places import check_outputs
@@ -70,7 +71,7 @@ class ServingStep(Step):
             self._last_complaint = str(error)
         if not self._input_checked and batch.records.errors.null_count():
             self._input_checked = True
-            self._check_input(batch.records.fields.columns)
+            self._check_input(field_names(batch.records.fields))
         return super().process(merged)
 
     def _switch(self, snapshot: Snapshot) -> None:

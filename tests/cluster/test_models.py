@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from streamtree import Snapshot
 from streamtree.base.records import Batch, Merged
 from streamtree.cluster import models as models_module
 from streamtree.errors import FormatError, SettingsError
@@ -85,7 +86,7 @@ def test_each_key_gets_the_lines_and_snapshot_that_run_would_give_it(settings):
             (bench.rejects, output.rejects),
         ):
             assert [line for line in ours if line["key"] == key] == [*map(json.loads, lines.text)]
-        ours, theirs = json.loads(snapshots[key]), step.snapshot().to_dict()
+        ours, theirs = Snapshot.from_bytes(snapshots[key]).to_dict(), step.snapshot().to_dict()
         for document in (ours, theirs):
             del document["run"]["time"], document["run"]["position"], document["fields"]["labels"]
         assert ours == theirs

@@ -1,11 +1,13 @@
 """Reading an input to plain Python values, for comparing with what is expected."""
 
+import json
 from typing import Any, NamedTuple
 
-from streamtree.fields import Fields
+from streamtree.fields import Fields, feature_dicts
 from streamtree.files.source import open_files
 from streamtree.formats import ReadOptions, decode_messages
 from streamtree.formats.cells import as_text
+from streamtree.formats.decoded import cells_of
 
 
 class Row(NamedTuple):
@@ -18,13 +20,11 @@ class Row(NamedTuple):
 
 def rows_of(prepared, lines=None):
     count = len(prepared.errors)
-    features = prepared.features.to_dicts() or [{}] * count
+    features = feature_dicts(prepared.features, count)
     ids = [None] * count if prepared.ids is None else prepared.ids.to_list()
     parts = features, prepared.labels.to_list(), ids, prepared.errors, lines or [None] * count
     return [
-        Row(None, None, None, error, line)
-        if error
-        else Row({name: v for name, v in values.items() if v is not None}, label, id, None, line)
+        Row(None, None, None, error, line) if error else Row(values, label, id, None, line)
         for values, label, id, error, line in zip(*parts, strict=True)
     ]
 
@@ -71,8 +71,17 @@ def rejected(rows):
 
 def cells(decoded):
     """Each record's cells as text, or the reason why it has none."""
-    columns = {column.name: as_text(column).to_list() for column in decoded.fields.get_columns()}
-    return [
-        error or {name: column[row] for name, column in columns.items() if column[row]}
-        for row, error in enumerate(decoded.errors)
-    ]
+    found = [{} for _ in range(len(decoded))]
+    rows, names, values = cells_of(decoded.fields)
+    for row, name, text in zip(rows, names, as_text(values), strict=True):
+        if text:
+            found[row][name] = text
+    return [error or own for own, error in zip(found, decoded.errors, strict=True)]
+
+
+def messages(objects):
+    return [json.dumps(record).encode() for record in objects]
+
+
+def features(rows):
+    return [row.error or row.features for row in rows]

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamtree.base.limits import MAX_FEATURES, MAX_NESTING
+from streamtree.base.limits import MAX_NESTING
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.fields import Fields
 from streamtree.formats import ReadOptions, decode_messages, take
-from streamtree.formats.decoded import MAX_CELLS
+from streamtree.formats.decoded import MAX_FIELDS
 from tests.files.reading import Row, cells, consume, read, records, rejected, values
 
 ACCESS = (
@@ -78,7 +78,9 @@ def test_the_nan_that_python_writes_is_missing():
     [
         ('{"a":' * (MAX_NESTING + 1) + "1" + "}" * (MAX_NESTING + 1), "nested deeper"),
         ('{"a":' + "[" * 20_000, "nested deeper"),
-        (json.dumps({"a": [0] * 5 * MAX_FEATURES}), "limit of 10,000 fields"),
+        ('{"a":' + "[" * 90_000 + "]" * 90_000 + "}", "nested deeper"),
+        ('{"a": "' + "[" * 100, "Unterminated string"),
+        (json.dumps({"a": [0] * MAX_FIELDS}), "limit of 100,000 fields"),
         (json.dumps({"a" * 2000: 1}), "limit of 1,000 characters"),
         ('{"a.b": 1, "a": {"b": 2}}', "two fields are named 'a.b'"),
         ('{"a": "\\ud800"}', "surrogate"),
@@ -96,13 +98,6 @@ def test_json_past_a_limit_costs_only_that_record(message, reason):
 def test_json_at_the_nesting_limit_is_read():
     (row,) = consume([b'{"a":' * MAX_NESTING + b"1" + b"}" * MAX_NESTING])
     assert list(row.features.values()) == [1]
-
-
-def test_ever_new_keys_give_smaller_batches():
-    messages = [b'{"key%d": 1}' % number for number in range(2500)]
-    decoded = decode_messages(messages, ReadOptions(), partial=True)
-    assert 0 < len(decoded) * decoded.fields.width <= MAX_CELLS
-    assert decoded.fields.width == len(decoded)
 
 
 def test_parquet_reads_as_the_same_json_does(save, tmp_path):
@@ -235,6 +230,7 @@ def test_a_combined_log_is_recognised(save):
     assert first.features == {
         **{"client": "192.0.2.1", "user": "ann lee", "bytes": 512, "agent": 'A \\"b\\"'},
         **{"method": "GET", "path": "/a", "query": "b=1?c", "protocol": "HTTP/1.1"},
+        'path has "a"': 1,
         **{"time.time": 1431849903, "time.hour": 8, "time.weekday": 7},
     }
     assert (second.label, second.features["path"]) == ("400", "\\x16\\x03 junk")
@@ -252,9 +248,12 @@ def test_logfmt_is_recognised(save):
         'took=1.5ms msg="say \\"a=b\\"" cached url=/?a=1 label=x\npanic: oh\ntook=2ms e= label=y\n'
     )
     rows = read(save(text, "app.log"))
-    assert rows[0].features == {"took": 1.5, "msg": 'say "a=b"', "cached": "true", "url": "/?a=1"}
+    assert rows[0].features == {
+        **{"took": 0.0015, "msg": 'say "a=b"', "cached": "true"},
+        **{"url": "/?a=1", 'url has "a"': 1, 'url has "0"': 1},
+    }
     assert rejected(rows) == {2: "the line is not made of key=value pairs"}
-    assert rows[2] == Row({"took": 2}, "y", None, None, 3)
+    assert rows[2] == Row({"took": 0.002}, "y", None, None, 3)
 
 
 def test_a_pattern_names_the_fields(save):

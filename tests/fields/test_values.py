@@ -7,36 +7,13 @@ import random
 import pytest
 
 from streamtree.errors import FormatError, SettingsError
-from streamtree.fields import Fields, features
+from streamtree.fields import Fields
 from streamtree.files.text_file import HEAD_LINES
-from tests.files.reading import consume, read, rejected, values
-
-
-@pytest.fixture
-def column(save):
-    """Save cells as the column x of a table."""
-
-    def column(cells):
-        return save("x,label\n" + "".join(f'"{cell}",a\n' for cell in cells))
-
-    return column
-
-
-def messages(objects):
-    return [json.dumps(record).encode() for record in objects]
+from tests.files.reading import consume, features, messages, read, rejected, values
 
 
 def labelled(labels):
     return "x,label\n" + "".join(f"1,{label}\n" for label in labels)
-
-
-@pytest.mark.parametrize("place", [0, 50, HEAD_LINES + 50])
-def test_a_stray_word_among_numbers_rejects_its_record(column, place):
-    cells = [str(number) for number in range(place + 100)]
-    cells[place] = "abc"
-    rows = read(column(cells), limit=5000)
-    assert rejected(rows) == {place + 2: "'x' is numeric, but holds 'abc'"}
-    assert values(rows, "x")[-1] == place + 99
 
 
 @pytest.mark.parametrize(("late", "expected"), [("1.5", 1.5), ("red", "red")])
@@ -48,12 +25,12 @@ def test_a_column_that_starts_empty_takes_its_kind_later(column, late, expected)
 @pytest.mark.parametrize(
     "cells",
     [
-        ["90210", "10001", "02134"],
-        ["2", "3", "4", "5more"] * 5,
+        ["02134", "90210", "10001"],
         ["EU", "NA", "AS"],
-        ["None", "Low", "none"],
+        ["None", "Low", "nil"],
         ["4K", "8K"],
         ["1.2.3", "10.0.1"],
+        ["192.168.100.200", "10.0.0.1"],
     ],
 )
 def test_codes_stay_as_they_are(column, cells):
@@ -151,8 +128,10 @@ def test_a_time_of_day_needs_no_seconds(column):
         ["22.04.03"] * 30 + ["22.04.3"],
     ],
 )
-def test_ratios_versions_and_durations_are_no_times(column, cells):
-    assert values(read(column(cells)), "x") == cells
+def test_ratios_versions_and_durations_stay_apart_though_some_look_like_times(column, cells):
+    found = [frozenset(row.features.items()) for row in read(column(cells))]
+    assert all(found)
+    assert len(set(found)) == len(set(cells))
 
 
 @pytest.mark.parametrize(
@@ -179,13 +158,11 @@ def test_timestamps_agree_with_pythons_calendar(column):
     moments = [datetime.datetime.fromtimestamp(second, datetime.UTC) for second in seconds]
     cells = [moment.astimezone(rng.choice(zones)).isoformat(rng.choice("T ")) for moment in moments]
     rows = read(column([*cells, "2024-02-30", "soon"]))
-    assert [tuple(row.features.values()) for row in rows[:-2]] == [
+    parts = ("x.time", "x.hour", "x.weekday")
+    assert [tuple(map(row.features.get, parts)) for row in rows[:-2]] == [
         (moment.timestamp(), moment.hour, moment.isoweekday()) for moment in moments
     ]
-    assert rejected(rows) == {
-        302: "'x' is a time, but holds '2024-02-30'",
-        303: "'x' is a time, but holds 'soon'",
-    }
+    assert features(rows[-2:]) == [{"x (text)": "2024-02-30"}, {"x (text)": "soon"}]
 
 
 def test_an_ambiguous_date_is_not_guessed(column):
@@ -195,23 +172,6 @@ def test_an_ambiguous_date_is_not_guessed(column):
     assert values(read(path, dates="day-first"), "x.time")[0] == 31 * 86_400
     assert values(read(path, dates="month-first"), "x.time")[0] == 86_400
     assert values(read(column(["01/02/1970", "13/04/1970"])), "x.time")[0] == 31 * 86_400
-
-
-def test_a_first_message_that_may_hold_a_time_or_a_code_rejects_no_later_one():
-    ratios = ["16:10", "4:3"]
-    assert values(consume(messages({"x": ratio} for ratio in ratios)), "x") == ratios
-
-
-def test_a_json_field_keeps_the_kind_of_its_first_value():
-    rows = consume(
-        messages({"n": n, "s": s} for n, s in [(1, "7"), ("abc", "b"), ("2.5", 8.0), (True, True)])
-    )
-    assert [row.features or row.error for row in rows] == [
-        {"n": 1, "s": "7"},
-        "'n' is numeric, but holds 'abc'",
-        {"n": 2.5, "s": "8"},
-        "'n' is numeric, but holds 'true'",
-    ]
 
 
 @pytest.mark.parametrize("limit", [1, 100])
@@ -286,19 +246,10 @@ def test_ignoring_covers_nested_fields_and_the_parts_of_a_time():
     assert row.features == {"username": "b", "at.hour": 0, "at.weekday": 1}
 
 
-def test_fields_past_the_limit_reject_their_records(monkeypatch):
-    monkeypatch.setattr(features, "MAX_FEATURES", 2)
-    objects = [{"a": 1}, {"b": 1, "c": 1}, {"d": 1}, {"b": 1}, {"a": 2}]
-    reason = "new fields take the record past the limit of 2 features"
-    for limit in (1, 5):
-        rows = consume(messages(objects), limit=limit)
-        assert [row.error for row in rows] == [None, reason, None, reason, None]
-
-
 def test_an_unknown_name_is_told_with_the_choices():
-    message = r"--target 'Label' is not a field .*did you mean 'label'.* x\\x1b, label$"
+    message = r"--target 'labels' is not a field .*did you mean 'label'.* x\\x1b, label$"
     with pytest.raises(SettingsError, match=message):
-        Fields("Label").check(["x\x1b", "label"])
+        Fields("labels").check(["x\x1b", "label"])
 
 
 def test_the_description_names_kinds_and_ids_once(save):
@@ -321,6 +272,6 @@ def test_stored_fields_read_new_records_as_training_did(save):
     restored = Fields.from_state(json.loads(json.dumps(fields.state())))
     (row,) = consume(messages([{"zip": 90210, "day": "02/01/1970"}]), restored)
     assert (row.features["zip"], row.features["day.time"], row.label) == ("90210", 86_400, None)
-    for damaged in ({"format": "streamtree.fields/2"}, fields.state() | {"fields": [{}]}):
+    for damaged in ({"format": "streamtree.fields/99"}, fields.state() | {"fields": [{}]}):
         with pytest.raises(FormatError):
             Fields.from_state(damaged)

@@ -1,9 +1,10 @@
-# Apache Kafka, a feeder of demo records, and streamtree learning from them.
+# Apache Kafka, a feeder of demo records, streamtree learning from them, and a server of its tree.
 #
 #   docker compose up --build
 #   docker compose --profile cluster up --build     # also three workers of `streamtree cluster`
 #
-# From the host, the broker is at localhost:9092 and the metrics at http://localhost:9464/metrics.
+# From the host, the broker is at localhost:9092, the job's metrics at http://localhost:9464/metrics
+# and the server at http://localhost:8000.
 
 services:
   kafka:
@@ -43,8 +44,7 @@ services:
 
   feeder:
     build: .
-    entrypoint: [python, /opt/streamtree/feed-demo, "kafka://kafka:9092/segments"]
-    init: true
+    entrypoint: [tini, --, python, /opt/streamtree/feed-demo, "kafka://kafka:9092/segments"]
     depends_on:
       topic:
         condition: service_completed_successfully
@@ -63,6 +63,17 @@ services:
     depends_on:
       topic:
         condition: service_completed_successfully
+
+  serve:
+    build: .
+    command: [serve, "kafka://kafka:9092/segments.snapshots", --host, 0.0.0.0, --port, "8000"]
+    ports:
+      - "127.0.0.1:8000:8000"
+    read_only: true
+    restart: on-failure
+    depends_on:
+      streamtree:
+        condition: service_started
 
   # No volume: a worker's state is in its changelog, and a new one rebuilds it from there.
   worker:

@@ -7,6 +7,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         for need in {"broker", "browser"}.intersection(item.fixturenames):
             item.add_marker(need)
+        if not any(map(item.get_closest_marker, ("broker", "browser", "slow"))):
+            item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)

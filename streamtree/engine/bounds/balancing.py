@@ -6,6 +6,7 @@ next test the next run. A large node has more slack than that gains, so it may s
 
 import math
 
+from streamtree.engine.bounds.bound import LONGEST_CHAIN
 from streamtree.engine.bounds.contest import contest
 from streamtree.engine.bounds.floors import CHUNK
 from streamtree.engine.jit.compiling import inlined, kernel
@@ -33,7 +34,7 @@ def inherit_chain(above: Node, node: Node) -> None:
     if above.search.balanced:
         node.search.links_above = LONG_CHAIN
     elif node.size > LINK_SHARE * above.size:
-        node.search.links_above = least(above.search.links_above + 1, LONG_CHAIN)
+        node.search.links_above = least(above.search.links_above + 1, LONGEST_CHAIN)
     node.search.balance_at = node.size + node.size // 4
 
 

@@ -18,6 +18,11 @@ from streamtree.engine.tree.routing import separates
 
 # Bits. With `min_gain`, this is about what the best of many useless tests gains in a large node.
 MOST_CAUTION = 6.0
+# Below so many tests in a row that each set few records apart, as on an id, a leaf is as cautious
+# as the bound allows. Every record would pay for each further one.
+LONGEST_CHAIN = 64
+# Raised floors are enough if at most this share of the slack is used; the rest buys time.
+PASSING_SHARE = 0.55
 
 
 @inlined
@@ -29,15 +34,15 @@ def entry_gain(store: Store, node: Node) -> float:
     """
     if store.tolerance == 0 or store.min_gain == 0:
         return required_gain(store, node)
-    bit = one_bit(store, node)
+    bit, utmost = one_bit(store, node), required_gain(store, node) + slack(store, node) / 2
+    if node.search.links_above == LONGEST_CHAIN:
+        return utmost
     caution = store.tolerance * node.cost / 2
     if caution > MOST_CAUTION * bit:
         # Where records cost under a quarter of a bit, setting one rare record apart gains more.
         rarity = most(math.log2(node.weight / store.unit * bit / (4 * node.cost)), 0.0)
         caution = least(caution, (MOST_CAUTION + rarity) * bit)
-    return least(
-        store.min_gain * bit + caution, required_gain(store, node) + slack(store, node) / 2
-    )
+    return least(store.min_gain * bit + caution, utmost)
 
 
 @inlined

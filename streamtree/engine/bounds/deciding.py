@@ -1,7 +1,7 @@
 """Deciding what a node whose bound is exceeded should be, doing the cheapest things first."""
 
 from streamtree.engine.bounds.balancing import LONG_CHAIN, balance, may_balance
-from streamtree.engine.bounds.bound import can_stay, entry_gain
+from streamtree.engine.bounds.bound import PASSING_SHARE, can_stay, entry_gain
 from streamtree.engine.bounds.contest import KEEP, contest
 from streamtree.engine.bounds.expiry import looking_ahead_suffices
 from streamtree.engine.bounds.floors import add_new_rows, draw_features, pay_debt, set_limit
@@ -24,8 +24,6 @@ from streamtree.engine.tree.layout import LEAF, NONE, Tree
 from streamtree.engine.tree.nodes import fetch_rows
 from streamtree.engine.tree.records import rows_agree
 
-# Raised floors are enough if at most this share of the slack is used; the rest buys time.
-PASSING_SHARE = 0.55
 # A leaf that its bound lets wait still looks for a test when it has grown by this share.
 PATIENCE = 0.4
 
@@ -132,7 +130,7 @@ def _choose_test(tree: Tree, index: int, bar: float, cost: float, defended: bool
     if is_ratio(store):
         winner = _raise_ratio(tree, index, winner)
     test, node.search.balanced = work.tests[winner], False
-    is_in_chain = node.search.links_above == LONG_CHAIN
+    is_in_chain = node.search.links_above >= LONG_CHAIN
     if is_in_chain and may_balance(store, node, winner, test.kind, test.cost):
         balanced = balance(tree, index, winner)
         winner = winner if balanced == NONE else balanced

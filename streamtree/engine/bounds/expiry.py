@@ -7,13 +7,15 @@ A large node keeps the floors of a core of its rows, and scores only those on ei
 
 import math
 
-from streamtree.engine.bounds.floors import choose_all, chunk_rows, score_chunks, set_limit
+from streamtree.engine.bounds.bound import PASSING_SHARE
+from streamtree.engine.bounds.contest import BALANCED_SWITCH_SHARE
+from streamtree.engine.bounds.floors import CHUNK, choose_all, chunk_rows, score_chunks, set_limit
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.memory import Span, i32
 from streamtree.engine.jit.primitives import least, most, part
 from streamtree.engine.tree.costs import one_bit, slack, test_cost
 from streamtree.engine.tree.criteria import is_chi_square, is_ratio
-from streamtree.engine.tree.layout import LEAF, Tree
+from streamtree.engine.tree.layout import LEAF, NONE, Tree
 from streamtree.engine.tree.nodes import fetch_rows
 from streamtree.engine.tree.records import tested_value
 from streamtree.engine.tree.routing import branch_of, child_at
@@ -25,6 +27,8 @@ from streamtree.engine.tree.statistics import share_of_cost
 FIRST_RESERVE, LEAST_RESERVE = 0.5, 0.05
 # The largest share of its rows that a node leaves out.
 LONGEST_REACH = 0.5
+# Reviews after which a node tries chunks and a core again.
+PRECISE_REVIEWS = 12
 # The slack, in bits, from which a node can afford the 5 bits or so that a core costs its floors.
 CORE_SLACK = 14.0
 # A node that leaves out more than this share of its rows is reviewed too seldom to need a core.
@@ -76,7 +80,7 @@ def _leave_out(tree: Tree, index: int, rows: Span[i32]) -> int:
     and a few cost more than the whole slack.
     """
     store, node, search, size = tree.store, tree.nodes[index], tree.nodes[index].search, rows.length
-    budget = search.reserve * slack(store, node)
+    budget, tree.work.spent = search.reserve * slack(store, node), 0.0
     cost = node.cost if node.kind == LEAF else test_cost(tree, index)
     kept = size - most(1, int(size * least(2 * budget / cost, search.reach)))
     search.covers_to = node.newest + 1
@@ -88,24 +92,25 @@ def _leave_out(tree: Tree, index: int, rows: Span[i32]) -> int:
             owner = child_at(
                 tree, node, branch_of(node, tested_value(store.records, rows[at], node))
             )
-        budget -= share_of_cost(tree, tree.nodes[owner], rows[at])
-        if budget < 0:
+        spent = tree.work.spent + share_of_cost(tree, tree.nodes[owner], rows[at])
+        if spent > budget:
             search.covers_from = rows[at]
             return size - 1 - at
+        tree.work.spent = spent
     search.covers_from = beyond
     return size - kept
 
 
 @kernel
-def _look_ahead(tree: Tree, index: int) -> None:
-    """Set the floors without the node's oldest rows, so that the window drops those for free."""
+def _look_ahead(tree: Tree, index: int) -> int:
+    """Set the floors without the node's oldest rows, which then leave for free. Count those."""
     store, node, work = tree.store, tree.nodes[index], tree.work
     rows, size, allowed = fetch_rows(tree, index), node.size, slack(store, node)
     left_out = _leave_out(tree, index, rows)
     rows, n_chosen = part(rows, 0, size - left_out), choose_all(tree, index)
     # Under gain ratio and chi-square, a row's cost changes as others come and go.
     has_core = not (is_ratio(store) or is_chi_square(store)) and left_out < size * CORELESS_SHARE
-    has_core &= allowed >= CORE_SLACK * one_bit(store, node)
+    has_core &= allowed >= CORE_SLACK * one_bit(store, node) and not node.search.precise_for
     if has_core:
         rows = _outside_core(tree, index, rows, n_chosen)
     score_chunks(tree, index, rows, n_chosen)
@@ -113,23 +118,31 @@ def _look_ahead(tree: Tree, index: int) -> None:
         choice = work.chosen[at]
         core = tree.cores[index, choice] if has_core else 0.0
         tree.floors[index, choice] = core + work.tests[choice].floor
+    return left_out
 
 
 @kernel
 def looking_ahead_suffices(tree: Tree, index: int, bar: float) -> bool:
     """Leave out as many old rows as the slack allows, learning that number as it goes."""
-    store, node = tree.store, tree.nodes[index]
-    allowed = slack(store, node)
-    for _ in range(2):
-        _look_ahead(tree, index)
+    store, node, search = tree.store, tree.nodes[index], tree.nodes[index].search
+    allowed, bit = slack(store, node), one_bit(store, node)
+    passing = BALANCED_SWITCH_SHARE + 0.1 if search.balanced else PASSING_SHARE
+    search.precise_for -= search.precise_for > 0
+    for _ in range(3):
+        left_out = _look_ahead(tree, index)
         set_limit(tree, index)
-        headroom = (node.search.limit + allowed - bar - tree.work.tie) / allowed
-        # Aim to have a little left over, since the test's cost wavers as records come and go.
-        reserve = node.search.reserve + headroom - 0.2 - 2 * one_bit(store, node) / allowed
-        node.search.reserve = least(most(reserve, LEAST_RESERVE), 1.0)
-        # A rival may gain from rows that cost the node's own test nothing, as on a timestamp.
-        node.search.reach = least(node.search.reach * (2 if headroom >= 0 else 0.5), LONGEST_REACH)
-        node.search.reach = most(node.search.reach, 1 / node.size)
-        if headroom >= 0 or reserve < LEAST_RESERVE:
-            break
-    return headroom >= 0
+        used = (bar + tree.work.tie - search.limit) / allowed
+        trailing = used - tree.work.spent / allowed  # behind the floors, on the rows that stay
+        if trailing <= passing:
+            # Aim to have a little left over, since the test's cost wavers as records come and go.
+            search.reserve = least(most(0.8 - trailing - 2 * bit / allowed, LEAST_RESERVE), 1.0)
+            if used <= 1:
+                search.reach = least(1.5 * search.reach, LONGEST_REACH)
+                return True
+        elif search.precise_for or (node.size <= CHUNK and search.core_from == NONE):
+            # A rival has caught up, or gains from leaving those rows out, as one on a time does.
+            search.reach = most(left_out // 2, 1) / node.size
+            return False
+        else:
+            search.precise_for, search.core_from = PRECISE_REVIEWS, NONE
+    return False

@@ -41,6 +41,8 @@ def choose_all(tree: Tree, index: int) -> int:
 def chunk_rows(store: Store, node: Node) -> int:
     if store.tolerance == 0:
         return CHUNK
+    if node.search.precise_for:
+        return most(node.size, CHUNK)
     share = SLACK_PER_CHUNK * one_bit(store, node) / slack(store, node)
     return most(int(node.size * least(share, 1.0)), CHUNK)
 

@@ -56,6 +56,7 @@ class Search(Struct):
     uniform: flag  # a leaf whose records agree on every feature
     balanced: flag  # its threshold is a median, taken to keep the tree shallow
     links_above: u8  # how many tests in a row, just above it, set few records apart
+    precise_for: u8  # reviews in which it scores all rows at once, as chunks and cores fell short
     balance_at: i32  # the size from which it may next be balanced
     ledger: i32  # the first of its ledgers, or 0
     n_choices: i32  # that the tree had when the node was last reviewed

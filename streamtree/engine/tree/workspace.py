@@ -160,6 +160,7 @@ class Workspace(Struct):
     pick_below: f64  # a choice's best test is identified only if it costs no more than this
     own_choice: i64  # or if it is this choice
     keep_below: f64  # a column that costs less than this gets a ledger
+    spent: f64  # what the rows that `expiry` last left out cost the node's own test
     tests: Span[Test]  # by choice
     # Scoring.
     sample: Sample

@@ -30,11 +30,14 @@ SPARE_HEIGHT = 12
 
 
 @inlined
-def inherit_chain(above: Node, node: Node) -> None:
-    if above.search.balanced:
-        node.search.links_above = LONG_CHAIN
-    elif node.size > LINK_SHARE * above.size:
-        node.search.links_above = least(above.search.links_above + 1, LONGEST_CHAIN)
+def count_links(above: Node, node: Node) -> None:
+    is_link = node.size > LINK_SHARE * above.size
+    links = least(above.search.links_above + 1, LONGEST_CHAIN) if is_link else 0
+    node.search.links_above = LONG_CHAIN if above.search.balanced else links
+
+
+@inlined
+def put_off_balancing(node: Node) -> None:
     node.search.balance_at = node.size + node.size // 4
 
 

@@ -21,8 +21,6 @@ MOST_CAUTION = 6.0
 # Below so many tests in a row that each set few records apart, as on an id, a leaf is as cautious
 # as the bound allows. Every record would pay for each further one.
 LONGEST_CHAIN = 64
-# Raised floors are enough if at most this share of the slack is used; the rest buys time.
-PASSING_SHARE = 0.55
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Deciding what a node whose bound is exceeded should be, doing the cheapest things first."""
 
 from streamtree.engine.bounds.balancing import LONG_CHAIN, balance, may_balance
-from streamtree.engine.bounds.bound import PASSING_SHARE, can_stay, entry_gain
+from streamtree.engine.bounds.bound import can_stay, entry_gain
 from streamtree.engine.bounds.contest import KEEP, contest
 from streamtree.engine.bounds.expiry import looking_ahead_suffices
 from streamtree.engine.bounds.floors import add_new_rows, draw_features, pay_debt, set_limit
@@ -24,6 +24,8 @@ from streamtree.engine.tree.layout import LEAF, NONE, Tree
 from streamtree.engine.tree.nodes import fetch_rows
 from streamtree.engine.tree.records import rows_agree
 
+# Raised floors are enough if at most this share of the slack is used; the rest buys time.
+PASSING_SHARE = 0.55
 # A leaf that its bound lets wait still looks for a test when it has grown by this share.
 PATIENCE = 0.4
 

@@ -7,7 +7,6 @@ A large node keeps the floors of a core of its rows, and scores only those on ei
 
 import math
 
-from streamtree.engine.bounds.bound import PASSING_SHARE
 from streamtree.engine.bounds.contest import BALANCED_SWITCH_SHARE
 from streamtree.engine.bounds.floors import CHUNK, choose_all, chunk_rows, score_chunks, set_limit
 from streamtree.engine.jit.compiling import inlined, kernel
@@ -27,6 +26,10 @@ from streamtree.engine.tree.statistics import share_of_cost
 FIRST_RESERVE, LEAST_RESERVE = 0.5, 0.05
 # The largest share of its rows that a node leaves out.
 LONGEST_REACH = 0.5
+# The share of its slack by which a node's test may trail the floors of the rows that stay.
+MOST_TRAILING = 0.68
+# Floors that leave out this share of the rows last long enough, however closely they hold.
+WORTHWHILE_SHARE = 1 / 32
 # Reviews after which a node tries chunks and a core again.
 PRECISE_REVIEWS = 12
 # The slack, in bits, from which a node can afford the 5 bits or so that a core costs its floors.
@@ -126,14 +129,14 @@ def looking_ahead_suffices(tree: Tree, index: int, bar: float) -> bool:
     """Leave out as many old rows as the slack allows, learning that number as it goes."""
     store, node, search = tree.store, tree.nodes[index], tree.nodes[index].search
     allowed, bit = slack(store, node), one_bit(store, node)
-    passing = BALANCED_SWITCH_SHARE + 0.1 if search.balanced else PASSING_SHARE
+    passing = BALANCED_SWITCH_SHARE + 0.1 if search.balanced else MOST_TRAILING
     search.precise_for -= search.precise_for > 0
     for _ in range(3):
         left_out = _look_ahead(tree, index)
         set_limit(tree, index)
         used = (bar + tree.work.tie - search.limit) / allowed
         trailing = used - tree.work.spent / allowed  # behind the floors, on the rows that stay
-        if trailing <= passing:
+        if trailing <= passing or (used <= 1 and left_out >= WORTHWHILE_SHARE * node.size):
             # Aim to have a little left over, since the test's cost wavers as records come and go.
             search.reserve = least(most(0.8 - trailing - 2 * bit / allowed, LEAST_RESERVE), 1.0)
             if used <= 1:

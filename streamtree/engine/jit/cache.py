@@ -46,7 +46,6 @@ def _file_name(context: Any) -> str:
 
 class EngineCache(caching.NullCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
         name = _file_name(target_context)
         self._paths = [folder / name for folder in _folders()]
         for path in self._paths:

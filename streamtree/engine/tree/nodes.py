@@ -71,11 +71,16 @@ def new_node(tree: Tree, parent: int, branch: int) -> int:
 
 
 @inlined
+def release_slot(tree: Tree, index: int) -> None:
+    tree.nodes[index].parent, tree.nodes[index].sibling, tree.free = NONE, tree.free, index
+
+
+@inlined
 def free_node(tree: Tree, index: int) -> None:
     node = tree.nodes[index]
     close_ledgers(tree, node)
     free_counts(tree, node)
-    node.parent, node.sibling, tree.free = NONE, tree.free, index
+    release_slot(tree, index)
 
 
 @inlined

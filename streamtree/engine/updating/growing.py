@@ -1,6 +1,6 @@
 """Giving a node a new test, or none, by dealing its rows afresh; and settling fresh nodes."""
 
-from streamtree.engine.bounds.balancing import inherit_chain
+from streamtree.engine.bounds.balancing import count_links, put_off_balancing
 from streamtree.engine.bounds.bound import holds
 from streamtree.engine.bounds.deciding import decide
 from streamtree.engine.bounds.floors import set_limit
@@ -57,7 +57,8 @@ def finish_children(tree: Tree, index: int) -> None:
     while child != NONE:
         tree.work.slots[tree.nodes[child].branch + 1] = NONE
         update_cost(tree, child)
-        inherit_chain(tree.nodes[index], tree.nodes[child])
+        count_links(tree.nodes[index], tree.nodes[child])
+        put_off_balancing(tree.nodes[child])
         child = tree.nodes[child].sibling
 
 

@@ -1,6 +1,6 @@
 """Reviewing the nodes whose bound is exceeded, from the root down, and restructuring them."""
 
-from streamtree.engine.bounds.balancing import balance, find_scapegoat
+from streamtree.engine.bounds.balancing import balance, find_scapegoat, put_off_balancing
 from streamtree.engine.bounds.bound import holds
 from streamtree.engine.bounds.contest import KEEP
 from streamtree.engine.bounds.deciding import decide
@@ -33,6 +33,7 @@ from streamtree.engine.updating.growing import (
     take_test,
 )
 from streamtree.engine.updating.paths import insert_row, remove_row
+from streamtree.engine.updating.splicing import splice
 
 # Rows are re-routed one by one if at most one in this many changes sides, up to a number past
 # which they would touch most of the subtree anyway.
@@ -181,8 +182,10 @@ def _change_test(tree: Tree, index: int, choice: int) -> None:
 
 @kernel
 def _review(tree: Tree, index: int) -> bool:
-    """Return whether the node was probed, and may have taken a test that is out of bound."""
+    """Return whether the node must be reviewed again: it may have a test that is out of bound."""
     node = tree.nodes[index]
+    if splice(tree, index):
+        return True
     tree.work.rows_of = NONE
     if node.gap.unmeasured:
         fetch_rows(tree, index)
@@ -215,7 +218,8 @@ def shorten_path(tree: Tree, leaf: int) -> None:
         return
     work, node = tree.work, tree.nodes[index]
     work.rows_of, work.tie, work.penalty = NONE, tie_margin(tree.store, node), 0.0
-    node.search.balance_at, was_balanced = node.size + node.size // 4, node.search.balanced
+    was_balanced = node.search.balanced
+    put_off_balancing(node)
     if node.search.n_choices < tree.n_choices:
         admit_sparse_choice(tree, index)
     pay_debt(tree, index)

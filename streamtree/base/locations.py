@@ -71,15 +71,15 @@ class Locations:
 def locate(names: str | Sequence[str]) -> Location:
     """Parse what the user gave for one source or destination."""
     names = (names,) if isinstance(names, str) else tuple(names)
-    if not any(map(is_kafka, names)):
+    if not any(map(_is_address, names)):
         return Local(names)
     if len(names) > 1:
         raise SettingsError("a Kafka source is one topic, with no other source beside it")
     return parse_address(names[0])
 
 
-def is_kafka(place: str | None) -> bool:
-    return place is not None and place.lower().startswith("kafka://")
+def _is_address(text: str) -> bool:
+    return text.lower().startswith("kafka://")
 
 
 def parse_address(text: str) -> Address:
@@ -89,6 +89,6 @@ def parse_address(text: str) -> Address:
     servers, _, topic = text[len("kafka://") :].partition("/")
     matches = [match for server in servers.split(",") if (match := _SERVER.fullmatch(server))]
     sound = len(matches) == servers.count(",") + 1 and all(int(m[2] or 0) < 2**16 for m in matches)
-    if not (is_kafka(text) and sound and _TOPIC.fullmatch(topic)):
+    if not (_is_address(text) and sound and _TOPIC.fullmatch(topic)):
         raise SettingsError(f"{text!r} is not of the form kafka://host:port/topic")
     return Address(",".join(sorted(f"{m[1]}:{m[2] or 9092}" for m in matches)), topic)

@@ -42,6 +42,10 @@ class Sink(Protocol):
         """Decide, from what `progress` gave for a checkpoint, where to go on. Change nothing."""
         return None
 
+    def continues(self, progress: Any) -> bool:
+        """Tell whether it still holds what `progress` says was written. Change nothing."""
+        return True
+
     def open(self, patience: float) -> None:
         """Start writing, waiting up to `patience` seconds for another process to stop."""
         return None

@@ -29,6 +29,10 @@ class Decoded:
     def __len__(self) -> int:
         return len(self.errors)
 
+    def unreadable(self) -> NDArray[np.bool_]:
+        """Mark the records whose bytes make no sense. A tombstone has none, and does."""
+        return (self.errors.is_not_null() & self.raw.is_not_null()).to_numpy()
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -65,7 +69,7 @@ class Prepared:
 
 
 class Source(Protocol):
-    """Gives batches with positions, and resumes from a position."""
+    """Gives batches in one order, with positions, and resumes from a position."""
 
     @property
     def paths(self) -> Sequence[Path]:

@@ -1,12 +1,12 @@
 """`streamtree compare`: test-then-train beside river's models, on the user's own records."""
 
 import argparse
-import contextlib
 import dataclasses
 import json
 from pathlib import Path
 
 from streamtree.base.atomic import write_atomically
+from streamtree.base.records import RECORDS
 from streamtree.errors import SettingsError
 from streamtree.loop.settings import KAFKA_FLAGS, READ_FLAGS, Settings, add_flags, load_settings
 
@@ -48,17 +48,21 @@ def main(args: argparse.Namespace) -> int:
     from streamtree.compare.race import enter
     from streamtree.compare.results import results_page, table_text
     from streamtree.compare.stream import run_contest
-    from streamtree.loop.places import open_cluster, open_source
+    from streamtree.loop.places import open_cluster, open_feed
     from streamtree.loop.step import Step
 
-    fields = Step.from_settings(settings).fields
+    step = Step.from_settings(settings)
+    fields = step.fields
     entrants = enter(settings, args.against.replace(",", " ").split())
-    with stop_on_signals() as stop, open_cluster(settings) as client:
-        source = open_source(settings.source, settings, client, stop)
-        with contextlib.closing(source):
-            _check_page(args.html, getattr(source, "paths", []), overwrite=bool(args.overwrite))
-            fields.check(None if client else source.field_names())
-            tally = run_contest(source, fields, entrants, args.limit, stop)
+    with (
+        stop_on_signals() as stop,
+        open_cluster(settings) as client,
+        open_feed(settings, client, stop, step.late) as feed,
+    ):
+        source = feed.inputs[RECORDS]
+        _check_page(args.html, list(source.paths), overwrite=bool(args.overwrite))
+        fields.check(source.field_names())
+        tally = run_contest(feed, fields, entrants, args.limit, stop)
 
     results = [entrant.result() for entrant in entrants]
     summary = (
@@ -93,6 +97,7 @@ def _reading_only(settings: Settings) -> Settings:
         save_model=None,
         follow=False,
         until_end=True,
+        skip_bad=True,
     )
 
 

@@ -11,12 +11,12 @@ from quixstreams.utils.json import dumps as quix_dumps
 
 from streamtree.base import jsonio
 from streamtree.base.output import Lines
+from streamtree.base.records import RECORDS
 from streamtree.cluster import quix
 from streamtree.cluster.bookmarks import Bookmarks
 from streamtree.cluster.stage import Stage
 from streamtree.errors import SettingsError
 from streamtree.kafka.confluent_client import ConfluentClient
-from streamtree.loop.feed import RECORDS
 from streamtree.loop.settings import READ_FLAGS, Settings, load_settings
 
 _SETTINGS = (

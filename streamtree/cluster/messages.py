@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from streamtree.base.records import Batch
-from streamtree.formats.messages import MessageDecoder
+from streamtree.base.records import LABELS, Batch
+from streamtree.base.stop import Stop
+from streamtree.kafka.batches import BatchDecoder
 from streamtree.kafka.client import Message
-from streamtree.kafka.source import message_origin
 from streamtree.loop.settings import Settings
 from streamtree.loop.step import BATCH_RECORDS
 
@@ -16,15 +14,20 @@ Arrival = tuple[str, Message]  # a side, and a message from it
 
 class Reader:
     def __init__(self, settings: Settings, topics: dict[str, str]) -> None:
-        self._decoder = MessageDecoder(settings.read)
-        self._topics = topics
+        self._decoders = {
+            side: BatchDecoder(
+                topic,
+                settings.read,
+                Stop(),
+                time=settings.time,
+                named=settings.named_fields,
+                of_labels=side == LABELS,
+            )
+            for side, topic in topics.items()
+        }
 
     def batches(self, side: str, messages: list[Message]) -> Iterator[tuple[slice, Batch]]:
         done = 0
         while done < len(messages):
-            some = messages[done : done + BATCH_RECORDS]
-            records = self._decoder.decode_some(message[3] for message in some)
-            del some[len(records) :]
-            times = np.array([message[4] for message in some], np.int64) * 1_000
-            batch = Batch(records, message_origin(self._topics[side], some), times)
-            yield slice(done, done := done + len(some)), batch
+            batch = self._decoders[side].decode_some(messages[done : done + BATCH_RECORDS])
+            yield slice(done, done := done + len(batch.records)), batch

@@ -62,7 +62,7 @@ class Stage(BaseSink):
         self._stream_id, self._store_name = frame.stream_id, store_name
         self._by_key = settings.per == "key"
         self._emit = emit
-        self._to = Destinations(client, app.config.consumer_group, settings, Stop())
+        self._to = Destinations(client, app.config.consumer_group, settings.locations, Stop())
         limit = int(app.config.producer_extra_config.get("message.max.bytes", PRODUCER_LIMIT))
         for topic in (self._to.predictions, self._to.rejects, self._to.snapshots):
             if topic:

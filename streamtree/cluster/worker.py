@@ -16,6 +16,7 @@ from quixstreams.state.exceptions import StateRecoveryOffsetOutOfRange
 from quixstreams.state.rocksdb import RocksDBOptions
 
 from streamtree.base.locations import parse_address
+from streamtree.base.records import LABELS, RECORDS
 from streamtree.base.stop import Stop, patiently, stop_on_signals
 from streamtree.cluster import quix
 from streamtree.cluster.bookmarks import Bookmarks
@@ -26,7 +27,6 @@ from streamtree.kafka.client import MAX_MESSAGE_BYTES, Client, OffsetGone
 from streamtree.kafka.confluent_client import PARTITIONER, translate
 from streamtree.kafka.options import client_options
 from streamtree.kafka.publisher import Destinations
-from streamtree.loop.feed import LABELS, RECORDS
 from streamtree.loop.identity import job_name
 from streamtree.loop.places import open_cluster
 from streamtree.loop.settings import Settings
@@ -65,7 +65,7 @@ def run_worker(settings: Settings) -> dict[str, Any]:
         folder = settings.checkpoint or stack.enter_context(
             tempfile.TemporaryDirectory(prefix="streamtree-state-")
         )
-        status = stack.enter_context(contextlib.closing(Status(settings)))
+        status = stack.enter_context(contextlib.closing(Status(settings, stop)))
         worker = Worker(settings, client, folder, status, stop)
         log.info("running as a worker of the job %s", worker.name)
         patiently(worker.run, stop)
@@ -137,7 +137,9 @@ class Worker:
         given: dict[str, Any] = client_options(settings.kafka)
         if (interval := given.get("max.poll.interval.ms", "")).isdigit():
             given["max.poll.interval.ms"] = int(interval)  # Quix does arithmetic on this one
-        batch_bytes = Destinations(self._client, self.name, settings, self._stop).batch_bytes
+        batch_bytes = Destinations(
+            self._client, self.name, settings.locations, self._stop
+        ).batch_bytes
         return Application(
             self._client.servers,
             consumer_group=self.name,

@@ -4,13 +4,12 @@ import logging
 import time
 from dataclasses import dataclass
 
-import numpy as np
-
-from streamtree.base.records import Merged, Source
+from streamtree.base.records import Merged
 from streamtree.base.stop import Stop
 from streamtree.compare.race import Entrant
 from streamtree.errors import StreamtreeError
 from streamtree.fields import Fields
+from streamtree.loop.feed import Feed
 from streamtree.loop.sheet import interleaved, sheets_of
 
 # Few enough that the slowest peers finish a batch, and so notice Ctrl-C, within seconds.
@@ -28,19 +27,17 @@ class Tally:
 
 
 def run_contest(
-    source: Source, fields: Fields, entrants: list[Entrant], limit: int | None, stop: Stop
+    feed: Feed, fields: Fields, entrants: list[Entrant], limit: int | None, stop: Stop
 ) -> Tally:
     """Go on until the source ends, `limit` records are read, or a stop is requested."""
     tally = Tally()
     log_at = time.monotonic() + _LOG_SECONDS
     while not stop.requested and tally.records != limit:
-        batch = source.read(min(_BATCH_RECORDS, limit - tally.records if limit else _BATCH_RECORDS))
-        if batch is None:
+        merged = feed.read(min(_BATCH_RECORDS, limit - tally.records if limit else _BATCH_RECORDS))
+        if merged is None:
             break
-        if len(batch.records):
-            _hand_out(
-                Merged(batch, None, np.zeros(len(batch.records), bool)), fields, entrants, tally
-            )
+        if len(merged):
+            _hand_out(merged, fields, entrants, tally)
         for line in fields.describe():
             log.info("%s", line)
         if time.monotonic() > log_at:

@@ -1,7 +1,6 @@
-"""Sinks for lines of JSON: a file that can be cut back, a stream, and the log."""
+"""Sinks for lines of JSON: a file that can be cut back, and a stream."""
 
 import contextlib
-import logging
 import os
 import sys
 import zlib
@@ -11,16 +10,12 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from streamtree.base import jsonio
 from streamtree.base.locks import lock
 from streamtree.base.output import Lines, Sink
 from streamtree.errors import SettingsError, StreamtreeError
 
 # Bytes at the end of a file that are compared to tell that it is the one a checkpoint knows.
 TAIL_BYTES = 4096
-REJECTS_SHOWN = 5
-
-log = logging.getLogger(__name__)
 
 
 def _join(lines: Lines) -> bytes:
@@ -32,7 +27,7 @@ class FileSink(Sink):
 
     rewinds = True
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._length = 0
         self._file: BinaryIO | None = None
@@ -55,6 +50,10 @@ class FileSink(Sink):
             )
         if size:
             raise SettingsError(f"{self.path} is not empty; add --overwrite to replace it")
+
+    def continues(self, progress: Any) -> bool:
+        self.claim(progress, overwrite=True)
+        return progress is not None and self._length == progress["length"]
 
     def _tail_checksum(self) -> int:
         if not self._length:
@@ -118,19 +117,22 @@ class StreamSink(Sink):
         self._stack.close()
 
 
-class RejectLog(Sink):
-    """Logs the first few rejects of a job that keeps them nowhere."""
+class LazyFile(Sink):
+    """A private file that is made when its first line comes."""
 
-    def __init__(self) -> None:
-        self._seen = 0
+    def __init__(self, path: Path) -> None:
+        self._sink = FileSink(path)
+        self._is_open = False
 
     def write(self, lines: Lines) -> None:
-        for line in lines.text.head(max(REJECTS_SHOWN - self._seen, 0)):
-            reject = jsonio.loads(line)
-            log.warning("rejected %s line %s: %s", reject["file"], reject["line"], reject["reason"])
-        if self._seen <= REJECTS_SHOWN < self._seen + len(lines):
-            log.warning("further rejects are only counted; keep them all with --rejects FILE")
-        self._seen += len(lines)
+        if not self._is_open:
+            self._sink.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self._sink.open(patience=0)
+            self._is_open = True
+        self._sink.write(lines)
+
+    def close(self) -> None:
+        self._sink.close()
 
 
 def line_sink(destination: str) -> Sink:

@@ -110,8 +110,8 @@ class SnapshotFolder:
             raise StreamtreeError(f"cannot read {path} ({error}); use another folder") from None
 
     def _write_manifest(self) -> None:
-        manifest = {"version": VERSION, "job": self._job, "files": self._written}
-        manifest["drifts"] = sorted(self._drifts)
+        drifts = sorted(self._drifts)
+        manifest = {"version": VERSION, "job": self._job, "files": self._written, "drifts": drifts}
         with write_atomically(self.folder / MANIFEST) as file:
             file.write(jsonio.dumps(manifest))
 

@@ -1,15 +1,17 @@
 """The job's transactions, and the topic that records each of them.
 
 Every transaction carries one entry for the journal, so the journal says exactly what has been
-published. There are three kinds of entry:
+published. There are four kinds of entry:
 
 - `batch`: what the job had read when it published. A restart replays these.
+- `start`: where `--start` put a new job. A restart begins there, wherever the topic ends by then.
 - `claim`: a process has taken the job over. The newest claim wins, and the others exit.
 - `mark`: a process has reconnected. Once it reads its own mark back, it has seen every earlier
   transaction, and knows whether the one that failed was committed after all.
 """
 
 import collections
+import contextlib
 import threading
 import time
 import uuid
@@ -20,6 +22,7 @@ from streamtree.base import jsonio
 from streamtree.base.stop import Stop, give_up_if, patiently
 from streamtree.errors import FormatError, StreamtreeError, Unavailable
 from streamtree.kafka.client import (
+    REQUEST_SECONDS,
     TRANSACTION_SECONDS,
     Client,
     Message,
@@ -30,7 +33,8 @@ from streamtree.kafka.client import (
 from streamtree.kafka.reader import POLL_MESSAGES, TopicReader
 from streamtree.kafka.topics import ensure_topic
 
-VERSION = 1
+# In version 1 a batch's messages are in the order of their partitions, and since then of time.
+VERSION = 2
 # Seconds between looks for another process's claim.
 WATCH_SECONDS = 0.5
 # Seconds that a transaction is given to finish once the job has been told to stop.
@@ -49,8 +53,8 @@ class Journal:
         self, client: Client, name: str, stop: Stop, *, batch_bytes: int, skip_lost: bool
     ) -> None:
         self.name = name
-        self.topic = f"{name}.journal"
-        ensure_topic(client, self.topic, stop, partitions=1, configs=_CONFIGS)
+        self.topic = journal_topic(name)
+        self.id = ensure_topic(client, self.topic, stop, partitions=1, configs=_CONFIGS).id
         self._reader = TopicReader(client, self.topic, stop, skip_lost=skip_lost)
         self._client = client
         self._stop = stop
@@ -63,26 +67,18 @@ class Journal:
         # All batch entries below this offset are accounted for in the job's state.
         self._offset = self._reader.offsets()[0]
 
-    def first_batch(self) -> Entry | None:
-        """Look, without disturbing a process that runs the job, at how it began."""
-        start = self._reader.position()
-        entries = map(self._decode, self._reader.scan(self._reader.log_offsets(end=True)))
-        found = next((entry for entry in entries if entry["kind"] == "batch"), None)
-        self._reader.seek(start)
-        return found
-
     def take_over(self) -> None:
         """Fence any other process of this name, and tell it so."""
         self._claim = patiently(lambda: self._reconnect("claim"), self._stop)
 
     def history(self, position: Any) -> Iterator[tuple[int, Entry]]:
-        """Yield each batch entry from `position` to this process's claim, with its offset."""
+        """Yield each batch and start from `position` to this process's claim, with its offset."""
         if position is not None and self._reader.is_same_topic(position):
             # Trimmed claims are no loss. A trimmed batch shows as a gap in the numbers.
             self._offset = max(self._offset, position["offsets"]["0"])
             self._reader.seek(self.position())
         for offset, entry in self._entries_until(self._claim):
-            if entry["kind"] == "batch":
+            if entry["kind"] in ("batch", "start"):
                 yield offset, entry
 
     def replayed(self, offset: int) -> None:
@@ -96,6 +92,9 @@ class Journal:
         messages = [*messages, self._encode({"kind": "batch", **entry})]
 
         self._transact(messages, offsets, lambda: self._last_seen >= entry["batch"])
+
+    def commit_start(self, entry: Entry, offsets: dict[str, Offsets]) -> None:
+        self._transact([self._encode({"kind": "start", **entry})], offsets, lambda: False)
 
     def commit_offsets(self, offsets: dict[str, Offsets]) -> None:
         """Put back the group's offsets, which lag tools read and which may have expired."""
@@ -122,7 +121,7 @@ class Journal:
         self._unread.extend(self._reader.take(POLL_MESSAGES, wait))
         while self._unread:
             message = self._unread.popleft()
-            self._note(message[1], self._decode(message))
+            self._note(message[1], _decode(message, self.topic))
 
     def _note(self, offset: int, entry: Entry) -> None:
         if entry["kind"] == "claim":
@@ -153,7 +152,7 @@ class Journal:
                 if not self._unread:
                     give_up_if(self._stop)
             message = self._unread.popleft()
-            entry = self._decode(message)
+            entry = _decode(message, self.topic)
             if entry.get("token") == token:
                 return
             yield message[1], entry
@@ -172,8 +171,11 @@ class Journal:
         thread = threading.Thread(target=run, daemon=True)
         thread.start()
         deadline = time.monotonic() + TRANSACTION_SECONDS
+        overdue = time.monotonic() + REQUEST_SECONDS
         while thread.is_alive() and time.monotonic() < deadline:
             thread.join(0.1)
+            if time.monotonic() >= overdue:
+                self._stop.waiting_for = "Kafka"
             if self._stop.requested:
                 deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
         if thread.is_alive() or failures:
@@ -184,18 +186,31 @@ class Journal:
     def _encode(self, entry: Entry) -> Outgoing:
         return Outgoing(self.topic, [None], [jsonio.dumps({"version": VERSION, **entry})], 0)
 
-    def _decode(self, message: Message) -> Entry:
-        try:
-            entry = jsonio.loads(message[3] or b"")
-            if entry["version"] == VERSION:
-                return entry
-        except ValueError, KeyError, TypeError:
-            pass
-        raise FormatError(
-            f"offset {message[1]} of {self.topic} is not a journal entry that this release reads"
-        )
-
     def close(self) -> None:
         self._reader.close()
         if self._producer is not None:
             self._producer.close()
+
+
+def journal_topic(name: str) -> str:
+    return f"{name}.journal"
+
+
+def first_batch(client: Client, name: str, stop: Stop) -> Entry | None:
+    """Look, without disturbing a process that runs the job, at how it began."""
+    topic = journal_topic(name)
+    if not patiently(lambda: client.describe(topic), stop):
+        return None
+    with contextlib.closing(TopicReader(client, topic, stop, skip_lost=True)) as reader:
+        entries = (_decode(each, topic) for each in reader.scan(reader.log_offsets(end=True)))
+        return next((entry for entry in entries if entry["kind"] == "batch"), None)
+
+
+def _decode(message: Message, topic: str) -> Entry:
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        entry = jsonio.loads(message[3] or b"")
+        if 1 <= entry["version"] <= VERSION:
+            return entry
+    raise FormatError(
+        f"offset {message[1]} of {topic} is not a journal entry that this release reads"
+    )

@@ -1,34 +1,30 @@
 """Everything that one job writes to Kafka."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
-from streamtree.base.locations import is_kafka, parse_address
+from streamtree.base.locations import Address, Location, Locations
+from streamtree.base.output import Output
 from streamtree.base.stop import Stop, patiently
 from streamtree.kafka.client import REQUEST_SECONDS, Client, Offsets
 from streamtree.kafka.journal import Entry, Journal
-from streamtree.kafka.reader import TopicReader, lost
+from streamtree.kafka.reader import TopicReader, lost, offsets_of
 from streamtree.kafka.snapshots import SnapshotTopic
 from streamtree.kafka.topics import REJECT_CONFIGS, LineTopic
-from streamtree.loop.settings import Settings
-
-if TYPE_CHECKING:
-    from streamtree.loop.step import Output
 
 # Bytes in one request to a partition. Larger ones cost the clients less per record.
 BATCH_BYTES = 2**18
 
 
-def _topic(place: str | None) -> str | None:
-    return parse_address(place).topic if place and is_kafka(place) else None
+def _topic(location: Location | None) -> str | None:
+    return location.topic if isinstance(location, Address) else None
 
 
 class Destinations:
     """The topics that the settings name, created if they are missing."""
 
-    def __init__(self, client: Client, name: str, settings: Settings, stop: Stop) -> None:
-        predictions, snapshots = _topic(settings.predictions), _topic(settings.snapshots)
-        rejects = _topic(settings.rejects) if settings.rejects else f"{name}.rejects"
+    def __init__(self, client: Client, name: str, to: Locations, stop: Stop) -> None:
+        predictions, snapshots = _topic(to.predictions), _topic(to.snapshots)
+        rejects = _topic(to.rejects) if to.rejects else f"{name}.rejects"
         self.predictions = LineTopic(client, predictions, stop) if predictions else None
         self.rejects = LineTopic(client, rejects, stop, REJECT_CONFIGS) if rejects else None
         self.snapshots = SnapshotTopic(client, snapshots, stop) if snapshots else None
@@ -40,23 +36,35 @@ class Publisher:
     """Commits a batch's messages, its input offsets and its journal entry together."""
 
     def __init__(
-        self, client: Client, name: str, settings: Settings, inputs: list[TopicReader], stop: Stop
+        self,
+        client: Client,
+        name: str,
+        to: Locations,
+        inputs: list[TopicReader],
+        stop: Stop,
+        *,
+        skip_lost: bool,
     ) -> None:
         self._client = client
         self._inputs = inputs
         self._stop = stop
-        self._skip_lost = settings.skip_lost
-        self._to = Destinations(client, name, settings, stop)
+        self._skip_lost = skip_lost
+        self._to = Destinations(client, name, to, stop)
         self.journal = Journal(
-            client, name, stop, batch_bytes=self._to.batch_bytes, skip_lost=settings.skip_lost
+            client, name, stop, batch_bytes=self._to.batch_bytes, skip_lost=skip_lost
         )
 
-    def publish(self, entry: Entry, output: Output, snapshot: bytes | None) -> None:
+    def publish(self, entry: Entry, output: Output) -> None:
+        """The offsets are the entry's, since the readers may be a batch further by now."""
         pairs = ((self._to.predictions, output.predictions), (self._to.rejects, output.rejects))
         messages = [topic.messages(lines) for topic, lines in pairs if topic and len(lines)]
-        if snapshot is not None and self._to.snapshots:
-            messages.append(self._to.snapshots.messages(self.journal.name, snapshot))
-        self.journal.commit(entry, messages, self._offsets())
+        if to := self._to.snapshots:
+            messages += [to.messages(self.journal.name, each) for _, each in output.snapshots]
+        positions = filter(None, (mark["position"] for mark in entry["read"].values()))
+        self.journal.commit(entry, messages, {at["topic"]: offsets_of(at) for at in positions})
+
+    def publish_start(self, entry: Entry) -> None:
+        self.journal.commit_start(entry, self._offsets())
 
     def reconcile_group(self) -> None:
         """After a replay, make the group's offsets agree with the journal."""

@@ -55,10 +55,7 @@ def _memory(messages: list[Message]) -> int:
 
 
 class TopicReader:
-    """Hands out messages in batches that are sorted by partition, then offset.
-
-    So the offsets before and after a batch are enough to read the same batch again.
-    """
+    """Fetches messages, and holds each partition's in order until they are handed out."""
 
     def __init__(self, client: Client, topic: str, stop: Stop, *, skip_lost: bool) -> None:
         found = client.describe(topic)
@@ -166,8 +163,8 @@ class TopicReader:
     def take(self, limit: int, wait: float, ends: Offsets | None = None) -> list[Message]:
         """Return up to `limit` messages, all below `ends`, waiting only for the first."""
         self._refresh()
-        if ends is not None:
-            self._pause({p for p, at in self._fetched.items() if at >= ends.get(p, 0)})
+        done = (p for p, at in self._fetched.items() if ends is not None and at >= ends.get(p, 0))
+        self._pause(set(done))
         ready = [
             message
             for partition, run in self._held.items()
@@ -187,26 +184,39 @@ class TopicReader:
             messages += self.hand_out(partition, room)
         return messages
 
-    def fill(self, ends: Offsets | None, rows: int, wait: float) -> dict[int, list[Message]]:
+    def fill(
+        self, ends: Offsets | None, rows: int, wait: float, *, least: int = 1
+    ) -> dict[int, list[Message]]:
         """Fetch about `rows` messages, and return all that each partition holds, to be looked at.
 
-        It waits while a partition that is short of its end holds nothing or, without `ends`, while
-        none holds anything. Messages past `ends` may be among those held.
+        It waits while a partition that is short of its end holds fewer than `least` or, without
+        `ends`, while none holds anything. Messages past `ends` may be among those held.
         """
         self._refresh()
         deadline = time.monotonic() + wait
         while True:
             count = sum(map(len, self._held.values()))
-            starved = self._starved(ends) if ends is not None else not count
-            if not starved and (count >= rows or self._held_memory.total() >= BATCH_BYTES):
+            starved = self.starved(ends, least) if ends is not None else set()
+            waits = bool(starved) if ends is not None else not count
+            if not waits and (count >= rows or self._held_memory.total() >= BATCH_BYTES):
                 return self._held
-            self._pause(self._crowded_partitions())
-            patience = max(deadline - time.monotonic(), 0) if starved else 0
+            self._pause(self._crowded_partitions() - self.starved(ends or {}))
+            patience = max(deadline - time.monotonic(), 0) if waits else 0
             if not self._fetch(POLL_MESSAGES, patience) and not patience:
                 return self._held
 
-    def _starved(self, ends: Offsets) -> bool:
-        return any(at < ends.get(p, 0) and not self._held.get(p) for p, at in self._fetched.items())
+    def starved(self, ends: Offsets, least: int = 2) -> set[int]:
+        """Return the partitions that are short of their ends, and hold fewer than `least`."""
+        short = (p for p, at in self._fetched.items() if at < ends.get(p, 0))
+        return {p for p in short if len(self.held(p)) < least}
+
+    def held(self, partition: int) -> list[Message]:
+        """Return the reader's own list, which is replaced if its messages are dropped."""
+        return self._held.setdefault(partition, [])
+
+    @property
+    def is_full(self) -> bool:
+        return self._held_memory.total() > 2 * BATCH_BYTES
 
     def _crowded_partitions(self) -> set[int]:
         """A client drops what it has fetched for a paused partition, so pause late and for long."""
@@ -223,8 +233,8 @@ class TopicReader:
             yield from self.take(SCAN_MESSAGES, 0.1, ends)
         self._pause(set())
 
-    def take_until(self, ends: Offsets) -> list[Message]:
-        """Return everything that is left below `ends`, however long it takes to come."""
+    def fetch_until(self, ends: Offsets) -> None:
+        """Hold everything that is left below `ends`, however long it takes to come."""
         while behind := {p for p, end in ends.items() if self._fetched.get(p, 0) < end}:
             give_up_if(self._stop)
             self._refresh()
@@ -232,18 +242,6 @@ class TopicReader:
             self._pause(self._fetched.keys() - behind if crowded else set())
             if not self._fetch(POLL_MESSAGES, 0.5):
                 ends = self._within_log(ends)
-        self._pause(set())
-        messages: list[Message] = []
-        for partition in sorted(ends):
-            messages += self.hand_out(partition, self._held_below(partition, ends))
-        return messages
-
-    def put_back(self, messages: list[Message]) -> None:
-        """Undo the handing out of these, the last of a batch."""
-        for partition in {message[0] for message in messages}:
-            run = [message for message in messages if message[0] == partition]
-            self._held[partition][:0] = run
-            self._held_memory[partition] += _memory(run)
 
     def _within_log(self, ends: Offsets) -> Offsets:
         log_ends = self.log_offsets(end=True)

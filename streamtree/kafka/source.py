@@ -1,75 +1,126 @@
-"""A Kafka topic as a source of records."""
+"""A Kafka topic as one side of a job's input, with a lane for each partition."""
 
-import time
-from collections.abc import Iterator
+import bisect
+import datetime
+from operator import itemgetter
 from typing import Any
 
-import polars as pl
+import numpy as np
+from numpy.typing import NDArray
 
+from streamtree.base.merging import Lane, Order
 from streamtree.base.records import Batch
-from streamtree.formats import ReadOptions
-from streamtree.formats.messages import MessageDecoder
+from streamtree.kafka.batches import BatchDecoder
 from streamtree.kafka.client import Message, Offsets
-from streamtree.kafka.reader import BATCH_BYTES, TopicReader, message_bytes
+from streamtree.kafka.reader import POLL_MESSAGES, TopicReader, offsets_of
 
-# Seconds that a read waits for a first message. It is short because a job with labels has two
-# topics to watch.
-WAIT_SECONDS = 0.03
-# A topic that is known to hold more keeps its turn for this many seconds without a message.
-STALL_SECONDS = 1
+# Seconds that a look waits for messages that are known to exist, before the job does its chores.
+FETCH_SECONDS = 0.2
 
 
-class KafkaSource:
-    """A `Source` that can also give earlier batches again, from the positions that ended them."""
+class TopicInput:
+    """An `Input` that shows what the topic held at the last survey.
 
-    def __init__(self, reader: TopicReader, options: ReadOptions, *, until_end: bool) -> None:
+    A partition that has been read to that end holds no other back, however quiet it is.
+    """
+
+    paths = ()
+    has_fixed_fields = False
+    can_repeat = True
+
+    def __init__(self, reader: TopicReader, decoder: BatchDecoder, *, until_end: bool) -> None:
         self.reader = reader
-        self._decoder = MessageDecoder(options)
+        self._decoder = decoder
         self._until_end = until_end
         self._ends: Offsets | None = None
-        self._empty = self._decode([])
-        self._heard_at = float("inf")
+        self._intact: Offsets = {}  # how far the log holds what a replay is about to ask for
+        # By partition: the reader's own list of messages, and the times of the first of them.
+        self._times: dict[int, tuple[list[Message], NDArray[np.int64]]] = {}
 
-    def read(self, limit: int) -> Batch | None:
-        self._heard_at = min(self._heard_at, time.monotonic())
-        if self._until_end:
-            if self._ends is None:
-                self.reader.check_offsets()
-                self._ends = self.reader.log_offsets(end=True)
-            offsets = self.reader.offsets()
-            if all(offsets[partition] >= end for partition, end in self._ends.items()):
-                return None
-        messages = self.reader.take(min(limit, self._decoder.cap.rows), WAIT_SECONDS, self._ends)
-        if not messages:
-            return self._empty
-        self._heard_at = time.monotonic()
-        batch = self._decode(messages)
-        self.reader.put_back(messages[len(batch.records) :])
-        return batch
+    def field_names(self) -> None:
+        return None
 
-    def caught_up(self, slack: int) -> bool:
-        """Tell whether no more than `slack` messages can be read for now."""
-        lag = self.reader.lag()
-        stalled = time.monotonic() > self._heard_at + STALL_SECONDS
-        return stalled or (lag is not None and lag <= slack)
+    @property
+    def has_ended(self) -> bool:
+        return self._until_end and self._ends is not None and not self._owed(self._ends)
 
-    def reread(self, positions: list[dict[str, Any]]) -> Iterator[Batch]:
-        """Yield, in their first order, the records of the batches that ended at these places."""
-        messages: list[Message] = []
-        size = 0
-        for index, position in enumerate(positions, 1):
-            run = self.reader.take_until(self.reader.ends_of(position))
-            messages += run
-            size += message_bytes(run)
-            while messages and (size > BATCH_BYTES or index == len(positions)):
-                batch = self._decode(messages)
-                del messages[: len(batch.records)]
-                size = message_bytes(messages)
-                yield batch
+    @property
+    def is_full(self) -> bool:
+        return self.reader.is_full
 
-    def _decode(self, messages: list[Message]) -> Batch:
-        records = self._decoder.decode_some(message[3] for message in messages)
-        return Batch(records, message_origin(self.reader.topic, messages[: len(records)]))
+    def _owed(self, ends: Offsets) -> set[int]:
+        return {p for p, at in self.reader.fetched().items() if at < ends.get(p, 0)}
+
+    def survey(self) -> None:
+        if self._ends is None:
+            self.reader.check_offsets()
+        elif self._until_end:
+            return
+        self._ends = self.reader.log_offsets(end=True)
+
+    def has_news(self, wait: float) -> bool:
+        if self._until_end or self._ends is None:
+            return False
+        held = self.reader.fill(None, POLL_MESSAGES, wait)
+        return any(run and run[-1][1] >= self._ends.get(p, 0) for p, run in held.items())
+
+    def look(self, rows: int, *, far: bool = False) -> list[Lane]:
+        assert self._ends is not None
+        if self._owed(self._ends):
+            self.reader.fill(self._ends, rows, FETCH_SECONDS, least=rows if far else 2)
+        if self.reader.starved(self._ends) and not self.reader.unreachable:
+            # A log that was truncated will never reach the end that it had.
+            present = self.reader.log_offsets(end=True)
+            self._ends = {p: min(end, present[p]) for p, end in self._ends.items()}
+        owed = self._owed(self._ends)
+        return [Lane(p, self._times_below(p, end), p in owed) for p, end in self._ends.items()]
+
+    def expect(self, position: dict[str, Any]) -> None:
+        """Check, before a replay up to this position, that the log still reaches it."""
+        self._intact = self.reader.ends_of(position)
+
+    def look_to(self, mark: dict[str, Any], rows: int) -> list[Lane]:
+        ends = {
+            p: min(at, self._intact.get(p, 0)) for p, at in offsets_of(mark["position"]).items()
+        }
+        self.reader.fetch_until(ends)
+        return [Lane(p, self._times_below(p, end)) for p, end in ends.items()]
+
+    def _times_below(self, partition: int, end: int) -> NDArray[np.int64]:
+        run = self.reader.held(partition)
+        known_run, times = self._times.get(partition, (None, None))
+        if known_run is not run or times is None:
+            times = self._decoder.times(run)
+        elif len(times) < len(run):
+            times = np.concatenate([times, self._decoder.times(run[len(times) :])])
+        self._times[partition] = run, times
+        return times[: bisect.bisect_left(run, end, key=itemgetter(1))]
+
+    def _messages(self, order: Order) -> list[Message]:
+        runs = {p: iter(self.reader.held(p)) for p in np.flatnonzero(np.bincount(order)).tolist()}
+        return list(map(next, map(runs.__getitem__, order.tolist())))
+
+    def unreadable(self, order: Order) -> NDArray[np.bool_]:
+        batches = self._decoder.decode(self._messages(order))
+        return np.concatenate([batch.records.unreadable() for batch in batches])
+
+    def peek(self, order: Order) -> Batch:
+        return self._decoder.decode_some(self._messages(order))
+
+    def advance(self, order: Order) -> None:
+        for partition, count in enumerate(np.bincount(order).tolist()):
+            if count:
+                self.reader.hand_out(partition, count)
+                run, times = self._times[partition]
+                self._times[partition] = run, times[count:]
+
+    def start_at(self, start: str | datetime.datetime) -> None:
+        """Move to the topic's `beginning`, its `end`, or the first messages from a time on."""
+        if isinstance(start, str):
+            offsets = self.reader.log_offsets(end=start == "end")
+        else:
+            offsets = self.reader.offsets_at(round(start.timestamp() * 1_000))
+        self.seek(self.reader.position(offsets))
 
     def position(self) -> Any:
         return self.reader.position()
@@ -79,15 +130,3 @@ class KafkaSource:
 
     def close(self) -> None:
         self.reader.close()
-
-
-def message_origin(topic: str, messages: list[Message]) -> pl.DataFrame:
-    """Return `Batch.origin` for these messages."""
-    return pl.DataFrame(
-        [
-            pl.Series("topic", [topic] * len(messages), dtype=pl.String),
-            pl.Series("partition", [message[0] for message in messages], dtype=pl.Int32),
-            pl.Series("offset", [message[1] for message in messages], dtype=pl.Int64),
-            pl.Series("key", [message[2] for message in messages], dtype=pl.Binary),
-        ]
-    )

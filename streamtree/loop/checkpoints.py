@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -99,6 +100,13 @@ class Checkpoints:
             ) from error
         for path in older[KEPT - 1 :]:
             path.unlink(missing_ok=True)
+
+
+def state_folder() -> Path:
+    """Return where jobs keep what they were given no place for."""
+    given = Path(os.environ.get("XDG_STATE_HOME", ""))
+    home = given if given.is_absolute() else Path(os.path.expanduser("~/.local/state"))
+    return home / "streamtree"
 
 
 @contextlib.contextmanager

@@ -1,156 +1,283 @@
-"""A job's input: its records and its labels, taken in turns."""
+"""A job's input: its records and its labels, in the order in which they happened."""
 
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from streamtree.base.records import Batch
-from streamtree.loop.late_labels import LateLabels
+import numpy as np
 
-RECORDS, LABELS = "records", "labels"
-# Rows in one turn of a job with two sources.
-MAX_TURN = 8_192
-# Seconds for which a source that had nothing is not asked again while the other is busy.
-REST_SECONDS = 0.5
+from streamtree.base.merging import LABEL_LANES, Input, Lane, Order, lane_by_lane, merge_order
+from streamtree.base.records import LABELS, NO_TIME, RECORDS, Batch, Merged
+from streamtree.loop import doubt
+from streamtree.loop.sheet import cut_batch
+from streamtree.loop.turns import Turns
+
+if TYPE_CHECKING:
+    from streamtree.kafka.source import TopicInput
+
+# Seconds that a read waits for a first row.
+WAIT_SECONDS = 0.03
+# Labels that are later than the newest record wait until no record has come for so many seconds.
+# So they keep their place while history is being written to both topics at different speeds.
+QUIET_SECONDS = 2
+# Rows to look past a batch that ends in doubt: enough to see a stream that is 95% bad.
+FAR_ROWS = 2 * doubt.LIMIT + 200
+NOTHING = Merged(None, None, np.zeros(0, bool))
+
+type Marks = dict[str, dict[str, Any]]  # by side: its `Passed`, and a topic's position
 
 
 @dataclass
-class Turn:
-    side: str
-    left: int  # rows
-    joined: int  # the counts of `LateLabels` when the turn began
-    waited: int
+class Passed:
+    """What has been taken from one side."""
+
+    count: int = 0
+    checksum: int = 0  # of the rows' bytes, if the job has a journal
+    doubt: int = 0
 
 
 class Feed:
-    """Merges the two sources by a fixed rule, so that files always give the same order.
+    """Merges the inputs' lanes by time or, given `turns`, reads the two sides in turns.
 
-    Labels are read a turn ahead of the records. Beyond that, the side that finds partners waiting
-    is the one that is behind, and it keeps the turn. So neither runs far ahead of the other,
-    whatever share of the records have labels.
+    `topics` are those of the inputs that are topics. If `guarded`, it stops short of a stretch of
+    rows that makes no sense, and raises `Nonsense` when that is next.
     """
 
-    def __init__(self, sources: dict[str, Any], late: LateLabels, *, checksums: bool) -> None:
-        self.sources = sources
-        self._late = late
-        self._turn_rows = max(min(MAX_TURN, late.limit // 4), 1)
-        self._turn = self._new_turn(LABELS if LABELS in sources else RECORDS)
-        self._ended: set[str] = set()
-        self._resting_until: dict[str, float] = {}
+    def __init__(
+        self,
+        inputs: dict[str, Input],
+        topics: dict[str, TopicInput],
+        *,
+        turns: Turns | None = None,
+        checksums: bool = False,
+        guarded: bool = False,
+    ) -> None:
+        self.inputs = inputs
+        self.topics = topics
+        self.turns = turns
+        self.can_repeat = all(each.can_repeat for each in inputs.values())
+        self.is_guarded = guarded and self.can_repeat
+        self.passed = {side: Passed() for side in inputs}
         self._checksums = checksums
-        # For each side: how many rows were read, and a running checksum of their bytes.
-        self._read = {side: {"count": 0, "checksum": 0} for side in sources}
+        self._is_surveyed = False
+        self._ended: set[str] = set()
+        self._newest_record = NO_TIME
+        self._quiet_at = 0.0
 
-    def read(self, limit: int) -> tuple[str, Batch] | None:
-        """Return the next batch, perhaps empty, and its side; or None when both have ended."""
-        while len(self._ended) < len(self.sources):
-            side = self._choose_side()
-            alone = len(self.sources) - len(self._ended) == 1
-            batch = self.sources[side].read(limit if alone else min(limit, self._turn.left))
-            if batch is None:
-                self._ended.add(side)
+    def read(self, limit: int) -> Merged | None:
+        """Return the next rows, perhaps none after a short wait, or None when all have ended."""
+        while sides := [side for side in self.inputs if side not in self._ended]:
+            turns = self.turns if len(sides) > 1 else None
+            rows = limit
+            if turns:
+                side, room = turns.choose()
+                sides, rows = [side], min(limit, room)
+            order, is_all = self._next(sides, rows)
+            if not len(order) and self._ended.intersection(sides):
                 continue
-            self._turn.left -= len(batch.records)
-            if not alone and self._caught_up(side, batch):
-                self._resting_until[side] = time.monotonic() + REST_SECONDS
-                self._turn = self._new_turn(LABELS if side == RECORDS else RECORDS)
-            return side, self._counted(side, batch)
+            order, merged = self._peek(order)
+            if self.is_guarded and (count := self._sound_rows(sides, merged)) < len(order):
+                order, merged = order[:count], _first(merged, count)
+            if turns:
+                turns.took(len(order), is_dry=is_all and not self.inputs[sides[0]].has_ended)
+            return self._take(order, merged)
         return None
 
-    def _caught_up(self, side: str, batch: Batch) -> bool:
-        """Tell whether a live source has no more for now. A plain file never says so."""
-        source = self.sources[side]
-        if _is_topic(source):
-            # Some lag is normal, where the topic's writer has a transaction open.
-            return source.caught_up(slack=self._turn_rows // 8)
-        return not len(batch.records)
+    def _next(self, sides: list[str], rows: int) -> tuple[Order, bool]:
+        """Return the next rows' lanes, and whether those are all that there are for now."""
+        if not self._is_surveyed:
+            self._survey()
+        order, is_all = self._order(sides, rows)
+        wait = 0 if len(order) else WAIT_SECONDS / len(sides)
+        if is_all and any(self.inputs[side].has_news(wait) for side in sides):
+            self._survey()
+            return self._order(sides, rows)
+        return order, is_all
 
-    def _choose_side(self) -> str:
-        sides = [side for side in self.sources if side not in self._ended]
-        if len(sides) == 1:
-            return sides[0]
-        if self._turn.left <= 0:
-            side = self._side_behind()
-            resting = time.monotonic() < self._resting_until.get(side, 0)
-            self._turn = self._new_turn(self._turn.side if resting else side)
-        return self._turn.side
+    def _survey(self) -> None:
+        # Labels first: then every record that was written before one of them is seen too.
+        for each in reversed(self.inputs.values()):
+            each.survey()
+        self._is_surveyed = True
 
-    def _side_behind(self) -> str:
-        counts, turn = self._late.counts, self._turn
-        found_partners = counts.joined > turn.joined
-        if len(self._late.labels) < self._turn_rows and turn.side == RECORDS:
-            return LABELS
-        if turn.side == LABELS:
-            return LABELS if found_partners else RECORDS
-        return LABELS if counts.waited > turn.waited and not found_partners else RECORDS
+    def _order(self, sides: list[str], rows: int, *, far: bool = False) -> tuple[Order, bool]:
+        lanes = {side: _numbered(side, self.inputs[side].look(rows, far=far)) for side in sides}
+        for side, own in lanes.items():
+            if self.inputs[side].has_ended and not any(len(lane.times) for lane in own):
+                self._ended.add(side)
+        if len(lanes) > 1 and not self.inputs[RECORDS].has_ended:
+            lanes[LABELS] = self._due_labels(lanes[RECORDS], lanes[LABELS])
+        both = [lane for own in lanes.values() for lane in own]
+        order = merge_order(both, rows)
+        return order, len(order) < rows and not any(lane.is_open for lane in both)
 
-    def _new_turn(self, side: str) -> Turn:
-        return Turn(side, self._turn_rows, self._late.counts.joined, self._late.counts.waited)
+    def _due_labels(self, records: list[Lane], labels: list[Lane]) -> list[Lane]:
+        if newest := [lane.times.max() for lane in records if len(lane.times)]:
+            self._newest_record = max(newest)
+            self._quiet_at = time.monotonic() + QUIET_SECONDS
+        if any(lane.is_open for lane in records) or time.monotonic() >= self._quiet_at:
+            return labels
+        # A label that is dated in the future would wait for as long as records come.
+        now, due = time.time_ns() // 1_000, []
+        for lane in labels:
+            early = np.flatnonzero((lane.times > self._newest_record) & (lane.times <= now))
+            due.append(Lane(lane.id, lane.times[: early[0]]) if len(early) else lane)
+        return due
 
-    def _counted(self, side: str, batch: Batch) -> Batch:
-        read, records = self._read[side], batch.records
-        read["count"] += len(records)
-        if self._checksums and len(records):
-            if records.raw.null_count() == len(records) and "key" not in batch.origin.columns:
-                # A format without lines, such as Parquet.
-                content = records.fields.write_ndjson().encode()
-            else:
-                content = b"".join(records.raw.drop_nulls().to_list())
-            read["checksum"] = zlib.crc32(content, read["checksum"])
-        return batch
+    def _peek(self, order: Order) -> tuple[Order, Merged]:
+        """Return the first of these rows that fit in one batch of each side."""
+        batches: dict[str, Batch] = {}
+        count = len(order)
+        for side in self.inputs:
+            rows, lanes = _own(side, order[:count])
+            if len(rows):
+                batches[side] = self.inputs[side].peek(lanes)
+                if (fitting := len(batches[side].records)) < len(rows):
+                    count = int(rows[fitting])
+        merged = Merged(batches.get(RECORDS), batches.get(LABELS), order >= LABEL_LANES)
+        return order[:count], merged if count == len(order) else _first(merged, count)
 
-    def marks(self) -> dict[str, Any]:
+    def _sound_rows(self, sides: list[str], merged: Merged) -> int:
+        """Return how many of these rows come before any stretch that makes no sense."""
+        own = (self._doubts(side, batch) for side, batch in _sides(merged))
+        if not any(doubts[-1] or doubts.max() >= doubt.SUSPICION for doubts in own):
+            return len(merged)
+        order, is_all = self._order(sides, len(merged) + FAR_ROWS, far=True)
+        is_last = is_all and all(self.inputs[side].has_ended for side in sides)
+        count, is_hopeless = len(merged), True
+        for side in sides:
+            rows, lanes = _own(side, order)
+            if not len(rows):
+                continue
+            passed, is_bad = self.passed[side], self.inputs[side].unreadable(lanes)
+            doubts = doubt.doubt_after_each(passed.doubt, is_bad)
+            start = doubt.trouble_start(doubts, doubt.LIMIT)
+            # An input that ends in trouble, or has been nothing else, needs less proof.
+            needed = doubt.SUSPICION if passed.count or not is_bad.all() else 1
+            if start is None and is_last and is_bad[-1] and doubts[-1] >= needed:
+                start = doubt.last_trouble_start(doubts)
+            if start is not None and rows[start] == 0 and is_bad[0]:
+                raise self._nonsense(side, merged, int(is_bad[start:].sum()), len(rows) - start)
+            if start is not None:
+                count = min(count, max(rows[start + int(is_bad[start:].argmax())], 1))
+            is_hopeless &= bool(is_bad.all()) and doubts[-1] >= doubt.SUSPICION
+        if is_all and is_hopeless:
+            # They are passed once a good row follows, and stop the job if enough bad ones do.
+            time.sleep(10 * WAIT_SECONDS)
+            self._is_surveyed = False
+            return 0
+        return count
+
+    def _doubts(self, side: str, batch: Batch) -> Any:
+        return doubt.doubt_after_each(self.passed[side].doubt, batch.records.unreadable())
+
+    def _nonsense(self, side: str, merged: Merged, bad: int, rows: int) -> doubt.Nonsense:
+        batch = dict(_sides(merged))[side]
+        origin = batch.origin.drop("key", strict=False).row(0, named=True)
+        place = ", ".join(f"{name} {value}" for name, value in origin.items())
+        what = f"{bad:,} of the next {rows:,} {side} would be rejected, from {place} on"
+        return doubt.Nonsense(what, batch.records.errors[0])
+
+    def _take(self, order: Order, merged: Merged) -> Merged:
+        for side, batch in _sides(merged):
+            self.inputs[side].advance(_own(side, order)[1])
+            passed, records = self.passed[side], batch.records
+            passed.count += len(records)
+            if passed.doubt or records.errors.count():
+                passed.doubt = min(int(self._doubts(side, batch)[-1]), doubt.LIMIT)
+            if self._checksums:
+                has_lines = side in self.topics or records.raw.count()
+                lines = records.raw.drop_nulls().to_list() if has_lines else []
+                content = b"".join(lines) if has_lines else records.fields.write_ndjson().encode()
+                passed.checksum = zlib.crc32(content, passed.checksum)
+        return merged
+
+    def marks(self) -> Marks:
         """Return what a journal entry needs in order to find this place again."""
+        positions = {side: topic.position() for side, topic in self.topics.items()}
         return {
-            side: {**self._read[side], "position": source.position() if _is_topic(source) else None}
-            for side, source in self.sources.items()
+            side: asdict(passed) | {"position": positions.get(side)}
+            for side, passed in self.passed.items()
         }
 
-    def reread(self, side: str, marks: list[dict[str, Any]], limit: int) -> Iterator[Batch]:
-        """Yield one side's records up to the last of these marks, in their first order."""
-        source = self.sources[side]
-        if _is_topic(source):
-            for batch in source.reread([mark[side]["position"] for mark in marks]):
-                yield self._counted(side, batch)
-            return
-        while (left := marks[-1][side]["count"] - self._read[side]["count"]) > 0:
-            batch = source.read(min(left, limit))
-            if batch is None or not len(batch.records):
-                return
-            yield self._counted(side, batch)
+    def reread(self, batches: list[Marks], limit: int, *, by_time: bool) -> Iterator[Merged]:
+        """Yield the rows of the batches that ended at these marks, in their first order."""
+        for side, topic in self.topics.items():
+            topic.expect(batches[-1][side]["position"])
+        plan: list[Order] = []
+        planned: dict[int, int] = {}  # rows, by lane
+        for marks in batches:
+            lanes = []
+            for side, mark in marks.items():
+                rows = max(mark["count"] - self.passed[side].count, 0)
+                for id, times, _ in _numbered(side, self.inputs[side].look_to(mark, rows)):
+                    lanes.append(Lane(id, times[planned.get(id, 0) :]))
+                    planned[id] = len(times)
+            plan.append(merge_order(lanes) if by_time else lane_by_lane(lanes))
+            if marks is batches[-1] or any(each.is_full for each in self.inputs.values()):
+                order = np.concatenate(plan)
+                plan, planned = [], {}
+                while len(order):
+                    yield (merged := self._take(*self._peek(order[:limit])))
+                    order = order[len(merged) :]
 
-    def matches(self, side: str, mark: dict[str, Any]) -> bool:
-        """Tell whether what was read is what had been read when the mark was made."""
-        return all(value == mark[side][name] for name, value in self._read[side].items())
+    def matches(self, side: str, marks: Marks) -> bool:
+        """Tell whether what was read is what had been read when the marks were made."""
+        passed = self.passed[side]
+        return (passed.count, passed.checksum) == (marks[side]["count"], marks[side]["checksum"])
 
-    def adopt(self, mark: dict[str, Any], *, seek: bool) -> None:
-        """Count everything before a mark as read. With `seek`, move each topic there."""
-        for side, source in self.sources.items():
-            self._read[side] = {name: mark[side][name] for name in ("count", "checksum")}
-            if seek and _is_topic(source):
-                source.seek(mark[side]["position"])
+    def adopt(self, marks: Marks, *, seek: bool) -> None:
+        """Count everything before the marks as read. With `seek`, move each topic there."""
+        for side, mark in marks.items():
+            self.passed[side] = Passed(mark["count"], mark["checksum"], mark.get("doubt", 0))
+            if seek and side in self.topics:
+                self.topics[side].seek(mark["position"])
 
-    def has_pipe(self) -> bool:
-        """Tell whether some input cannot be read a second time."""
-        files = [source.paths for source in self.sources.values() if not _is_topic(source)]
-        return not all(paths and all(path.is_file() for path in paths) for paths in files)
+    def lag(self) -> int | None:
+        lags = [lag for topic in self.topics.values() if (lag := topic.reader.lag()) is not None]
+        return sum(lags) if lags else None
 
-    def topics(self) -> list[Any]:
-        """Return the `TopicReader` of each source that is a topic."""
-        return [source.reader for source in self.sources.values() if _is_topic(source)]
+    def is_cut_off(self) -> bool:
+        return any(topic.reader.unreachable for topic in self.topics.values())
 
     def state(self) -> dict[str, Any]:
-        positions = {side: source.position() for side, source in self.sources.items()}
-        return {"positions": positions, "read": self._read, "turn": asdict(self._turn)}
+        return {
+            "positions": {side: each.position() for side, each in self.inputs.items()},
+            "read": {side: asdict(passed) for side, passed in self.passed.items()},
+            "turn": self.turns and self.turns.state(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        for side, source in self.sources.items():
-            source.seek(state["positions"][side])
-        self._read = state["read"]
-        self._turn = Turn(**state["turn"])
+        for side, each in self.inputs.items():
+            each.seek(state["positions"][side])
+        self.adopt(state["read"], seek=False)
+        if self.turns and state["turn"]:
+            self.turns.restore(state["turn"])
 
 
-def _is_topic(source: Any) -> bool:
-    return hasattr(source, "reread")
+def _numbered(side: str, lanes: Iterable[Lane]) -> list[Lane]:
+    first = LABEL_LANES if side == LABELS else 0
+    return [Lane(first + id, times, is_open) for id, times, is_open in lanes]
+
+
+def _own(side: str, order: Order) -> tuple[Any, Order]:
+    """Return where one side's rows are in an order, and their lanes as that side numbers them."""
+    rows = np.flatnonzero((order >= LABEL_LANES) == (side == LABELS))
+    return rows, order[rows] % LABEL_LANES
+
+
+def _sides(merged: Merged) -> list[tuple[str, Batch]]:
+    pairs = ((RECORDS, merged.records), (LABELS, merged.labels))
+    return [(side, batch) for side, batch in pairs if batch]
+
+
+def _first(merged: Merged, count: int) -> Merged:
+    is_label = merged.is_label[:count]
+    labels = int(is_label.sum())
+    batches = (
+        cut_batch(batch, 0, rows) if batch and rows else None
+        for batch, rows in ((merged.records, len(is_label) - labels), (merged.labels, labels))
+    )
+    return Merged(next(batches), next(batches), is_label)

@@ -1,32 +1,16 @@
 """What makes two runs the same job: its name, and the settings that give its model meaning."""
 
 import hashlib
+import itertools
 import json
 import re
-from pathlib import PurePath
+from collections.abc import Iterable
 from typing import Any
 
-from streamtree.base.locations import is_kafka, parse_address
+from streamtree.base.locations import Address, Location, Locations
 from streamtree.errors import SettingsError
 from streamtree.loop.settings import Settings
 from streamtree.loop.step import Step
-
-
-def places(settings: Settings) -> list[str]:
-    """List everything that the job reads or writes."""
-    outputs = (settings.predictions, settings.rejects, settings.snapshots)
-    return [*settings.source, *settings.labels, *filter(None, outputs)]
-
-
-def is_endless(settings: Settings) -> bool:
-    """Whether the job waits for more at the end of its source."""
-    return settings.follow or (is_kafka(settings.source[0]) and not settings.until_end)
-
-
-def _short(place: str | None) -> str | None:
-    if place is None:
-        return None
-    return parse_address(place).topic if is_kafka(place) else PurePath(place).name
 
 
 def fingerprint(data: Any) -> str:
@@ -35,28 +19,60 @@ def fingerprint(data: Any) -> str:
 
 def job_name(settings: Settings) -> str:
     """Return `--name`, or one that is the same on any host and in any folder."""
-    if settings.name:
-        return settings.name
-    outputs = [
-        _short(place) for place in (settings.predictions, settings.rejects, settings.snapshots)
+    return settings.name or _derived_name(settings.locations, settings.target)
+
+
+def name_prefix(locations: Locations, target: str | None) -> str:
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", f"{_short(locations.source)} {target or 'predict'}")
+    return f"streamtree-{readable[:100].strip('-')}-"
+
+
+def _derived_name(at: Locations, target: str | None) -> str:
+    inputs = [side.short_names if side else [] for side in (at.source, at.labels)]
+    outputs = [_short(each) for each in (at.predictions, at.rejects, at.snapshots)]
+    return name_prefix(at, target) + fingerprint([inputs, target, outputs])
+
+
+def _short(location: Location | None) -> str | None:
+    return location.short_names[0] if location else None
+
+
+def kin_names(settings: Settings, topics: Iterable[str]) -> set[str]:
+    """Return the names that an unnamed job would have had with other labels, rejects or snapshots.
+
+    Such a job has already published the predictions that this one would publish again.
+    """
+    at = settings.locations
+    if settings.name or not isinstance(at.predictions, Address):
+        return set()
+    others = [Address(at.predictions.servers, topic) for topic in topics]
+    destinations = [
+        *itertools.product([at.rejects, None], [at.snapshots, None, *others]),
+        *itertools.product(others, [at.snapshots, None]),
     ]
-    inputs = [[_short(place) for place in side] for side in (settings.source, settings.labels)]
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", f"{inputs[0][0]} {settings.target or 'predict'}")
-    return (
-        f"streamtree-{readable[:100].strip('-')}-{fingerprint([inputs, settings.target, outputs])}"
-    )
+    return {
+        _derived_name(Locations(at.source, labels, at.predictions, *rest), settings.target)
+        for labels in {at.labels, None}
+        for rest in destinations
+    } - {job_name(settings)}
+
+
+def route(settings: Settings) -> list[Any]:
+    """Return what is predicted, from where and to where. An unnamed job is known by this."""
+    at = settings.locations
+    return [at.source.short_names, settings.target, _short(at.predictions)]
 
 
 def meaning(settings: Settings, step: Step, stored: dict[str, Any] | None = None) -> dict[str, Any]:
     """Return, by flag, the settings that must not change while a job's state lives on."""
-    sides = {"SOURCE": settings.source, "--labels": settings.labels}
+    sides = {"SOURCE": settings.locations.source, "--labels": settings.locations.labels}
     found: dict[str, Any] = {
         # A file source checks for itself that its files are the same.
         **{
-            k: side and (_short(side[0]) if is_kafka(side[0]) else "files")
+            k: side.topic if isinstance(side, Address) else "files" if side else []
             for k, side in sides.items()
         },
-        "--name": job_name(settings) if any(map(is_kafka, places(settings))) else None,
+        "--name": job_name(settings) if settings.locations.addresses else None,
         # A limit may change, but it is part of the fingerprint of a job that stored one.
         **{flag: stored[flag] for flag in ["--max-waiting"] if stored and flag in stored},
         **step.meaning(stored),

@@ -10,250 +10,207 @@ For each batch, in this order:
 
 A restart loads the checkpoint and cuts the files back to it, which undoes steps 2 and 3. It then
 replays the journal without publishing to Kafka, which redoes them for every step 4 that happened.
+
+Step 2 of a large batch runs on a second thread, while this one does steps 3 and 4 of the batch
+before and step 1 of the batch after. Nothing is read past a snapshot or checkpoint that is due, so
+each of those sees the model, the input and the output at one place.
 """
 
 import contextlib
+import dataclasses
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-import numpy as np
-
-from streamtree.base.records import Batch, Merged
 from streamtree.base.stop import Stop, stop_on_signals
-from streamtree.loop.checkpoints import Checkpoints
-from streamtree.loop.feed import LABELS, RECORDS, Feed
-from streamtree.loop.identity import check_meaning, fingerprint, job_name, meaning
+from streamtree.errors import StreamtreeError
+from streamtree.loop.feed import NOTHING
+from streamtree.loop.identity import job_name, meaning, route
 from streamtree.loop.outputs import Outputs
-from streamtree.loop.places import check_outputs, open_cluster, open_source
+from streamtree.loop.places import check_outputs, open_feed, open_job
 from streamtree.loop.progress import Progress
+from streamtree.loop.recovery import Recovery
 from streamtree.loop.sanity import Sanity
 from streamtree.loop.schedule import Schedule
 from streamtree.loop.settings import Settings
-from streamtree.loop.step import Output, Step
+from streamtree.loop.state import State, Work
+from streamtree.loop.step import Step
 
-if TYPE_CHECKING:
-    from streamtree.kafka.publisher import Publisher
-
-# Seconds that a fenced process is given to let go of its files.
-HANDOVER_SECONDS = 30
+# A smaller batch is all that a live stream has for now, and its predictions should go out at once.
+OVERLAP_ROWS = 1_000
 
 log = logging.getLogger(__name__)
 
 
 def run_job(settings: Settings, step: Step) -> dict[str, Any]:
     """Run until the input ends or a signal comes, and return the summary."""
+    with supervised(settings) as (stop, progress):
+        return run_step(step, stop, progress)
+
+
+@contextlib.contextmanager
+def supervised(settings: Settings) -> Iterator[tuple[Stop, Progress]]:
+    """Take signals, and answer health checks, for the length of the block."""
+    with stop_on_signals() as stop, contextlib.closing(Progress(settings, stop)) as progress:
+        yield stop, progress
+
+
+def run_step(step: Step, stop: Stop, progress: Progress) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
-        job = Job(step.settings, step, stack.enter_context(stop_on_signals()), stack)
-        job.recover()
-        job.run()
-        return job.summary()
+        settings, client = stack.enter_context(open_job(step.settings, stop))
+        feed = stack.enter_context(open_feed(settings, client, stop, step.late))
+        check_outputs(settings, [path for each in feed.inputs.values() for path in each.paths])
+        outputs = Outputs(settings, can_repeat=feed.can_repeat and not settings.follow)
+        stack.callback(outputs.close)
+        state = State(step, feed, outputs, Sanity(step, feed), meaning(settings, step))
+        recovery = Recovery(settings, state, client, stop)
+        stack.callback(recovery.close)
+        job = Job(settings, state, recovery, stop, progress)
+        if job.recover(stack):
+            job.run()
+        return job.finish()
 
 
 class Job:
     def __init__(
-        self, settings: Settings, step: Step, stop: Stop, stack: contextlib.ExitStack
+        self, settings: Settings, state: State, recovery: Recovery, stop: Stop, progress: Progress
     ) -> None:
-        self.settings = settings
-        self.step = step
-        self.stop = stop
-        self.name = job_name(settings)
-        self.batches = 0  # published since the start of the stream
-        self._caught_up = True  # False if told to stop before the journal was replayed
-        self._stack = stack
-        self._meaning = meaning(settings, step)
-        self._snapshot_at = 0  # rows read when the last snapshot was taken
-        self._checkpoint_at = 0  # batches published when the last checkpoint was written
-        self._checkpoints = Checkpoints(settings.checkpoint) if settings.checkpoint else None
+        self._settings = settings
+        self._state = state
+        self._step = state.step
+        self._recovery = recovery
+        self._publisher = recovery.publisher
+        self._stop = stop
+        self._progress = progress
+        self._learned: Work | None = None  # and not yet published
+        self._failure: StreamtreeError | None = None  # of a read ahead
 
-        client = stack.enter_context(open_cluster(settings))
-        sides = {RECORDS: settings.source, LABELS: settings.labels}
-        sources = {
-            side: stack.enter_context(
-                contextlib.closing(open_source(names, settings, client, stop))
-            )
-            for side, names in sides.items()
-            if names
-        }
-        check_outputs(settings, [p for s in sources.values() for p in getattr(s, "paths", [])])
-        self.feed = Feed(sources, step.late, checksums=client is not None)
-        self.outputs = Outputs(settings, has_reject_topic=client is not None)
-        stack.callback(self.outputs.close)
-        self._sanity = Sanity(settings, step, self.feed)
-        self.progress = stack.enter_context(Progress(settings, step, self.feed))
-        self._patience = 0 if client is None else HANDOVER_SECONDS
-        self.publisher: Publisher | None = None
-        if client is not None:
-            from streamtree.kafka import publisher
-
-            self.publisher = publisher.Publisher(
-                client, self.name, settings, self.feed.topics(), stop
-            )
-            stack.callback(self.publisher.close)
-
-    def recover(self) -> None:
-        """Take the job over, and bring memory and files up to what has been published."""
-        header = self._checkpoints.peek() if self._checkpoints else None
-        self._check_may_start(header)
-        if self.publisher:
-            log.info("running as the job %s", self.name)
-            self.publisher.journal.take_over()
-        header = self._load_checkpoint()
-        self._claim_outputs(header)
-        journal_start = header["journal"] if header and header["started"] else None
-        # The checkpoint comes first, so that it owns whatever a crash leaves in the files.
-        if self._checkpoints and (header is None or header["outputs"] != self.outputs.progress()):
-            self._save_checkpoint(journal_start)
-        self.outputs.open(self._patience)
-        self._saves = Schedule(self.settings.checkpoint_every, self.step.counts.records)
-        if self.publisher:
-            from streamtree.loop.replay import replay
-
-            self._caught_up = replay(self, self.publisher, journal_start)
-        records = self.step.counts.records
-        self._snapshots = Schedule(self.settings.snapshot_every, records, doubling=True)
-
-    def _check_may_start(self, header: dict[str, Any] | None) -> None:
-        """Refuse wrong settings before they can fence a healthy process."""
-        if header and header["started"]:
-            where = f"the checkpoint {self.settings.checkpoint}"
-            self._meaning = meaning(self.settings, self.step, header["meaning"])
-            check_meaning(header["meaning"], self._meaning, where, "another --checkpoint folder")
-        elif self.publisher and (first := self.publisher.journal.first_batch()):
-            where = f"the job {self.name}"
-            self._meaning = meaning(self.settings, self.step, first.get("meaning"))
-            check_meaning(
-                first.get("meaning", self._meaning), self._meaning, where, "another --name"
-            )
-        self._claim_outputs(header)
-
-    def _claim_outputs(self, header: dict[str, Any] | None) -> None:
-        resumes = header is not None or self.publisher is not None
-        progress = header["outputs"] if header else {}
-        self.outputs.claim(progress, fingerprint(self._meaning), resumes=resumes)
-
-    def _load_checkpoint(self) -> dict[str, Any] | None:
-        if self._checkpoints is None:
-            return None
-        # With only Kafka to write to, even a fenced process's checkpoints are true, and a
-        # process that hangs must not be able to keep its successor out.
-        if self.outputs.has_files or not self.publisher:
-            self._stack.enter_context(self._checkpoints.locked(self._patience))
-        header = self._checkpoints.load(self.step)
-        if header and header["started"]:
-            self.feed.restore(header["feed"])
-            self.batches = self._checkpoint_at = header["batches"]
-            self._snapshot_at = header["snapshot_at"]
-            log.info("resumed from the checkpoint at record %d", self.step.counts.records)
-        elif header and self.settings.follow and header["meaning"] == self._meaning:
-            # The log may have rotated since, and only this position knows where it began.
-            self.feed.restore(header["feed"])
-        return header
+    def recover(self, stack: contextlib.ExitStack) -> bool:
+        """Return False if the job was told to stop before it was level with its journal."""
+        self._saves = Schedule(self._settings.checkpoint_every)
+        if self._recovery.checkpoints:
+            self._progress.checkpointed()
+        for _ in self._recovery.steps(stack):
+            self._checkpoint_if_due()
+            self._report()
+            if self._stop.requested:
+                self._progress.start(self._step)
+                return False
+        records = self._step.counts.records
+        self._saves = Schedule(self._settings.checkpoint_every, records)
+        self._snapshots = Schedule(self._settings.snapshot_every, records, doubling=True)
+        uses = (
+            (self._snapshots, self._settings.snapshots),
+            (self._saves, self._recovery.checkpoints),
+        )
+        self._schedules = [schedule for schedule, used in uses if used]
+        self._progress.start(self._step)
+        return True
 
     def run(self) -> None:
-        self.progress.start()
-        while not self.stop.requested and (turn := self.feed.read(self._room())):
-            side, batch = turn
-            if len(batch.records):
-                self._publish(side, self.process(side, batch), self._due_snapshot())
-                self._sanity.check_early()
-            elif snapshot := self._due_snapshot():
-                self._publish(RECORDS, Output(), snapshot)
-            if self.publisher:
-                self.publisher.journal.watch()
-            self.checkpoint_if_due()
-            self.progress.update()
-        self._finish()
+        ahead = None
+        with ThreadPoolExecutor(1, "streamtree-learning") as learner:
+            while work := ahead or self._read(self._step.counts.records, self._step.batch_limit()):
+                ahead = self._learn(work, learner)
+                if ahead is None:
+                    self._settle()
+                if self._publisher:
+                    self._publisher.journal.watch()
+                self._state.sanity.check_early()
+                self._report()
+        if self._has_news():
+            self._publish(self._state.prepare(NOTHING), self._state.take_snapshot())
 
-    def _room(self) -> int:
-        schedules = ((self._snapshots, self.settings.snapshots), (self._saves, self._checkpoints))
-        rooms = (schedule.room(self.step.counts.records) for schedule, used in schedules if used)
-        return min([self.step.batch_limit(), *rooms])
+    def _read(self, records: int, limit: int) -> Work | None:
+        """Read the batch that follows so many records."""
+        if self._stop.requested:
+            return None
+        rooms = (schedule.room(records) for schedule in self._schedules)
+        merged = self._state.feed.read(min([limit, *rooms]))
+        return None if merged is None else self._state.prepare(merged)
 
-    def process(self, side: str, batch: Batch) -> Output:
-        self._sanity.see(batch)
-        records, labels = (batch, None) if side == RECORDS else (None, batch)
-        output = self.step.process(
-            Merged(records, labels, np.full(len(batch.records), side == LABELS))
-        )
-        for line in self.step.fields.describe():
-            log.info("%s", line)
-        return output
+    def _learn(self, work: Work, learner: ThreadPoolExecutor) -> Work | None:
+        """Learn a batch and publish the one before. Return the one after, if it was read too."""
+        step, rows, ahead = self._step, len(work.merged), None
+        # Turns are chosen by what the step has joined so far.
+        if rows < OVERLAP_ROWS or self._state.feed.turns or not step.works_alone(work.sheets):
+            self._publish_learned()
+            self._state.learn(work)
+        else:
+            records, limit = step.counts.records + rows, step.batch_limit()
+            learning = learner.submit(self._state.learn, work)
+            self._publish_learned()
+            if not any(schedule.is_due(records) for schedule in self._schedules):
+                try:
+                    ahead = self._read(records, limit)
+                except StreamtreeError as error:
+                    self._failure = error
+            learning.result()
+        self._learned = work if rows else None
+        return ahead if ahead and len(ahead.merged) else None
 
-    def _publish(self, side: str, output: Output, snapshot: bytes | None) -> None:
-        self.outputs.write(output)
-        if snapshot is not None and self.outputs.folder:
-            self.outputs.folder.write(self.step.counts.records, snapshot)
-        self.batches += 1
-        if self.publisher:
-            entry = {
-                "batch": self.batches,
-                "side": side,
-                "read": self.feed.marks(),
-                "snapshot": snapshot is not None,
-                **({"meaning": self._meaning} if self.batches == 1 else {}),
-            }
-            self.publisher.publish(entry, output, snapshot)
+    def _settle(self) -> None:
+        """With nothing read ahead: publish what was learned, and do whatever is due."""
+        if self._failure:
+            self._publish_learned()
+            raise self._failure
+        records, snapshot = self._step.counts.records, None
+        if self._settings.snapshots and self._snapshots.is_due(records) and self._has_news():
+            with self._snapshots.doing(records):
+                snapshot = self._state.take_snapshot()
+            self._learned = self._learned or self._state.prepare(NOTHING)
+        self._publish_learned(snapshot)
+        self._checkpoint_if_due()
 
     def _has_news(self) -> bool:
-        return bool(self.settings.snapshots) and self._snapshot_at < self.step.counts.rows
+        return bool(self._settings.snapshots) and self._state.snapshot_at < self._step.counts.rows
 
-    def _due_snapshot(self) -> bytes | None:
-        if not (self._has_news() and self._snapshots.is_due(self.step.counts.records)):
-            return None
-        with self._snapshots.doing(self.step.counts.records):
-            return self._take_snapshot()
+    def _publish_learned(self, snapshot: bytes | None = None) -> None:
+        work, self._learned = self._learned, None
+        if work:
+            self._publish(work, snapshot)
 
-    def _take_snapshot(self) -> bytes:
-        self._snapshot_at = self.step.counts.rows
-        return self.step.snapshot(self.feed.sources[RECORDS].position()).to_bytes()
+    def _publish(self, work: Work, snapshot: bytes | None) -> None:
+        state = self._state
+        output = state.encode(work)
+        if state.feed.is_guarded and len(output.rejects):
+            state.rejects.check()
+        state.outputs.write(output)
+        if snapshot is not None:
+            records = self._step.counts.records
+            state.outputs.write_snapshot(records, snapshot)
+            output = dataclasses.replace(output, snapshots=[*output.snapshots, (records, snapshot)])
+        state.batches += 1
+        if self._publisher:
+            entry = {"batch": state.batches, "read": work.marks, "snapshot": snapshot is not None}
+            if state.batches == 1:
+                entry |= {"meaning": state.meaning, "route": route(self._settings)}
+            self._publisher.publish(entry, output)
 
-    def replay_snapshot(self) -> None:
-        """Repeat a snapshot that the journal records. A topic has it already."""
-        if self.outputs.folder:
-            self.outputs.folder.write(self.step.counts.records, self._take_snapshot())
-        self._snapshot_at = self.step.counts.rows
+    def _checkpoint_if_due(self) -> None:
+        if self._saves.is_due(records := self._step.counts.records):
+            with self._saves.doing(records):
+                if self._recovery.save_news():
+                    self._progress.checkpointed()
 
-    def checkpoint_if_due(self) -> None:
-        if self._saves.is_due(self.step.counts.records):
-            with self._saves.doing(self.step.counts.records):
-                self._checkpoint_news()
+    def _report(self) -> None:
+        feed = self._state.feed
+        if self._progress.is_due():
+            self._progress.health.is_cut_off = feed.is_cut_off()
+            self._progress.update(self._step, feed.lag())
 
-    def _checkpoint_news(self) -> None:
-        if self._checkpoints and self._checkpoint_at < self.batches:
-            self._save_checkpoint(self.publisher.journal.position() if self.publisher else None)
-
-    def _save_checkpoint(self, journal_position: Any) -> None:
-        assert self._checkpoints is not None
-        header = {
-            "meaning": self._meaning,
-            # Until a batch is published there is nothing to protect, and settings may change.
-            "started": self.batches > 0,
-            "batches": self.batches,
-            "snapshot_at": self._snapshot_at,
-            "feed": self.feed.state(),
-            "outputs": self.outputs.progress(),
-            "journal": journal_position,
-        }
-        self._checkpoints.save(header, self.step)
-        self._checkpoint_at = self.batches
-        self.progress.checkpointed()
-
-    def _finish(self) -> None:
-        if self.stop.requested:
-            log.info("stopping at record %d", self.step.counts.records)
-        if self._caught_up and self._has_news():
-            self._publish(RECORDS, Output(), self._take_snapshot())
-        self._checkpoint_news()
-        self.step.finish()
-        for warning in self.step.warnings(final=True):
-            log.warning("%s", warning)
-        if not self.stop.requested:
-            self._sanity.check_end()
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            **self.step.summary(),
-            **({"name": self.name} if self.publisher else {}),
-            **({"model": self.step.model.stats} if self.step.learns else {}),
-            **self.progress.summary(),
-        }
+    def finish(self) -> dict[str, Any]:
+        step, state = self._step, self._state
+        if self._stop.requested:
+            log.info("stopping at record %d", step.counts.records)
+        self._recovery.save_news()
+        step.finish()
+        summary = step.summary() | self._progress.summary(step)
+        if reasons := state.rejects.reasons():
+            summary["rejects"] = {"reasons": reasons, "records": state.outputs.way_to_rejects}
+        if not self._stop.requested:
+            state.sanity.check_end(summary.get("rejects"))
+        if self._publisher:
+            summary["name"] = job_name(self._settings)
+        return summary | ({"model": step.model.stats} if step.learns else {})

@@ -1,29 +1,41 @@
 """Opening what a job reads, and checking that what it writes collides with nothing."""
 
 import contextlib
+import dataclasses
 import itertools
+import logging
 import os
 import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from streamtree.base.locations import is_kafka, parse_address
-from streamtree.base.stop import Stop
+from streamtree.base.locations import Address, Local
+from streamtree.base.merging import Input
+from streamtree.base.records import LABELS
+from streamtree.base.stop import Stop, patiently
 from streamtree.errors import SettingsError
 from streamtree.files.source import open_files
-from streamtree.loop.identity import job_name, places
+from streamtree.loop.checkpoints import state_folder
+from streamtree.loop.feed import Feed
+from streamtree.loop.file_input import FileInput
+from streamtree.loop.identity import fingerprint, job_name, kin_names, name_prefix, route
+from streamtree.loop.late_labels import LateLabels
 from streamtree.loop.settings import Settings
+from streamtree.loop.turns import Turns
 
 if TYPE_CHECKING:
     from streamtree.kafka.client import Client
+    from streamtree.kafka.source import TopicInput
+
+log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
 def open_cluster(settings: Settings) -> Iterator[Client | None]:
     """Connect to the one cluster that the settings name, if they name any."""
-    addresses = [parse_address(place) for place in places(settings) if is_kafka(place)]
+    addresses = settings.locations.addresses
     if not addresses:
         yield None
         return
@@ -48,29 +60,114 @@ def open_cluster(settings: Settings) -> Iterator[Client | None]:
         yield client
 
 
-def open_source(
-    names: tuple[str, ...], settings: Settings, client: Client | None, stop: Stop
-) -> Any:
-    """Open files or a topic. Reading a topic joins no group and commits nothing."""
-    if not any(map(is_kafka, names)):
-        return open_files(list(names), settings.read, follow=settings.follow)
-    if len(names) > 1:
-        raise SettingsError("a Kafka source is one topic, with no other source beside it")
+@contextlib.contextmanager
+def open_job(settings: Settings, stop: Stop) -> Iterator[tuple[Settings, Client | None]]:
+    """Connect under the name of the job that these settings go on with."""
+    with open_cluster(settings) as client:
+        name = client and _earlier_name(client, settings, stop)
+        if not name:
+            yield settings, client
+            return
+    log.info("the job %s already publishes these predictions, so this run goes on with it", name)
+    settings = dataclasses.replace(settings, name=name)
+    with open_cluster(settings) as client:
+        yield settings, client
 
+
+def _earlier_name(client: Client, settings: Settings, stop: Stop) -> str | None:
+    from streamtree.kafka.journal import first_batch, journal_topic
+
+    at = settings.locations
+    if settings.name or not isinstance(at.predictions, Address):
+        return None
+    topics, prefix = patiently(client.topic_names, stop), name_prefix(at, settings.target)
+    names = {topic.rpartition(".")[0] for topic in topics if topic.startswith(prefix)}
+    names = {name for name in names if journal_topic(name) in topics} - {job_name(settings)}
+    if not names or first_batch(client, job_name(settings), stop):
+        return None
+    kin = kin_names(settings, topics)
+    for name in sorted(names):
+        first = first_batch(client, name, stop)
+        if first and (name in kin or first.get("route") == route(settings)):
+            return name
+    return None
+
+
+def default_checkpoint(client: Client, name: str, stop: Stop) -> Path:
+    """Return the folder of a job that names none. Another cluster's or journal's is another."""
+    from streamtree.kafka.journal import journal_topic
+
+    journal = patiently(lambda: client.describe(journal_topic(name)), stop)
+    ids = [patiently(client.cluster_id, stop), journal and journal.id]
+    return state_folder() / f"{name}-{fingerprint(ids)}"
+
+
+def with_first_model(settings: Settings) -> Settings:
+    """A job that has begun needs its --from-model no more: its default checkpoint stands in."""
+    is_gone = settings.from_model and not os.path.exists(settings.from_model)
+    if not is_gone or settings.checkpoint or not settings.locations.addresses:
+        return settings
+    with open_job(settings, stop := Stop()) as (named, client):
+        assert client is not None
+        folder = default_checkpoint(client, job_name(named), stop)
+    return dataclasses.replace(settings, from_model=str(folder)) if folder.is_dir() else settings
+
+
+@contextlib.contextmanager
+def open_feed(
+    settings: Settings, client: Client | None, stop: Stop, late: LateLabels
+) -> Iterator[Feed]:
+    """Open the records and labels. Reading a topic joins no group and commits nothing."""
+    inputs: dict[str, Input] = {}
+    topics: dict[str, TopicInput] = {}
+    with contextlib.ExitStack() as stack:
+        for side, location in settings.locations.inputs.items():
+            if isinstance(location, Address):
+                assert client is not None
+                inputs[side] = topics[side] = _open_topic(side, location, settings, client, stop)
+            else:
+                files = open_files(list(location.names), settings.read, follow=settings.follow)
+                inputs[side] = FileInput(files, settings.time, is_merged=bool(settings.labels))
+            stack.callback(inputs[side].close)
+        has_times = settings.time or len(topics) == len(inputs)
+        yield Feed(
+            inputs,
+            topics,
+            turns=Turns(late) if settings.labels and not has_times else None,
+            checksums=client is not None,
+            guarded=(settings.is_lasting or settings.is_endless) and not settings.skip_bad,
+        )
+
+
+def _open_topic(
+    side: str, address: Address, settings: Settings, client: Client, stop: Stop
+) -> TopicInput:
+    from streamtree.kafka.batches import BatchDecoder
     from streamtree.kafka.reader import TopicReader
-    from streamtree.kafka.source import KafkaSource
+    from streamtree.kafka.source import TopicInput
 
-    assert client is not None
-    reader = TopicReader(client, parse_address(names[0]).topic, stop, skip_lost=settings.skip_lost)
-    return KafkaSource(reader, settings.read, until_end=settings.until_end)
+    decoder = BatchDecoder(
+        address.topic,
+        settings.read,
+        stop,
+        time=settings.time,
+        named=settings.named_fields,
+        of_labels=side == LABELS,
+    )
+    reader = TopicReader(client, address.topic, stop, skip_lost=settings.skip_lost)
+    return TopicInput(reader, decoder, until_end=settings.until_end)
 
 
 def check_outputs(settings: Settings, inputs: list[Path]) -> None:
     """Refuse an output that is an input, that a glob would read, or that is another output."""
-    named = {"--predictions": settings.predictions, "--rejects": settings.rejects}
-    files = {flag: Path(n) for flag, n in named.items() if n and n != "-" and not is_kafka(n)}
+    at = settings.locations
+    named = {"--predictions": at.predictions, "--rejects": at.rejects}
+    local = {flag: str(each) for flag, each in named.items() if isinstance(each, Local)}
+    files = {flag: Path(name) for flag, name in local.items() if name != "-"}
     files = {flag: path for flag, path in files.items() if path.is_file() or not path.exists()}
-    patterns = [name for name in (*settings.source, *settings.labels) if not is_kafka(name)]
+    patterns = [
+        name for each in at.inputs.values() if isinstance(each, Local) for name in each.names
+    ]
     for flag, path in files.items():
         if any(_same_file(path, other) for other in inputs) or (
             "-" in patterns and _is_stdin(path)

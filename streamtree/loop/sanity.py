@@ -1,20 +1,19 @@
 """Failing a run that is plainly set up wrong, where it would otherwise learn nothing quietly."""
 
 import logging
+from typing import Any
 
 from streamtree.base.limits import MAX_FEATURES
-from streamtree.base.locations import is_kafka
-from streamtree.base.records import Batch
+from streamtree.base.records import LABELS, RECORDS, Merged
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.formats.decoded import field_names
-from streamtree.loop.feed import LABELS, RECORDS, Feed
-from streamtree.loop.identity import is_endless
-from streamtree.loop.settings import Settings
+from streamtree.loop import doubt
+from streamtree.loop.feed import Feed
 from streamtree.loop.step import Step
 
 # A run fails if more than this share of its rows are rejected.
 MAX_REJECTED = 0.9
-# A stream that has no end is judged once, on this many rows. A restart goes on past them.
+# A stream that has no end is judged on this many rows.
 EARLY_ROWS = 1_000
 
 log = logging.getLogger(__name__)
@@ -28,26 +27,23 @@ def check_rejected_share(rejected: int, rows: int) -> None:
 
 
 class Sanity:
-    def __init__(self, settings: Settings, step: Step, feed: Feed) -> None:
-        self._settings = settings
+    def __init__(self, step: Step, feed: Feed) -> None:
+        self._settings = step.settings
         self._step = step
-        self._endless = is_endless(settings)
+        self._feed = feed
         self._seen: dict[str, None] = {}  # names of fields, in order
         self._rows_seen = 0
-        self._judged = False
-        self._names_checked = not step.learns or self._check_names(feed)
+        self._names_checked = not step.learns or self._check_names()
 
-    def _check_names(self, feed: Feed) -> bool:
+    def _check_names(self) -> bool:
         """Check the named fields against the input's, if those are known before it is read."""
-        names: list[str] = []
-        for source in feed.sources.values():
-            known = source.field_names() if hasattr(source, "field_names") else None
-            if known is None:
+        inputs, names = self._feed.inputs, []
+        for each in inputs.values():
+            if (known := each.field_names()) is None:
                 return False
             names += known
-        has_header = feed.sources[RECORDS].has_fixed_fields
         # A record with an id may get its label from a later line of the same file.
-        if self._settings.id and LABELS not in feed.sources and not has_header:
+        if self._settings.id and LABELS not in inputs and not inputs[RECORDS].has_fixed_fields:
             names.append(self._step.fields.target)
         self._step.fields.check(list(dict.fromkeys(names)))
         return True
@@ -62,25 +58,25 @@ class Sanity:
             except SettingsError as error:
                 log.warning("so far, %s", error)
 
-    def see(self, batch: Batch) -> None:
-        if not self._rows_seen:
-            self._judged = self._step.counts.rows >= EARLY_ROWS
-        self._rows_seen += len(batch.records)
-        if len(self._seen) < MAX_FEATURES:
-            self._seen.update(dict.fromkeys(field_names(batch.records.fields)))
+    def see(self, merged: Merged) -> None:
+        self._rows_seen += len(merged)
+        is_needed = not self._names_checked or self._never_learned()
+        for batch in filter(None, (merged.records, merged.labels)):
+            if is_needed and len(self._seen) < MAX_FEATURES:
+                self._seen.update(dict.fromkeys(field_names(batch.records.fields)))
 
     def check_early(self) -> None:
-        if self._endless and not self._judged and self._step.counts.rows >= EARLY_ROWS:
-            self._judged = True
-            self._check_rejects()
+        if self._settings.is_endless and self._rows_seen >= EARLY_ROWS:
             self._warn_of_absent_fields()
 
-    def check_end(self) -> None:
+    def check_end(self, rejects: dict[str, Any] | None) -> None:
+        """`rejects` is that part of the summary."""
         # Records that wait in a checkpoint or journal can still get their labels in a later run.
-        lasting = self._settings.checkpoint or is_kafka(self._settings.source[0])
-        if self._never_learned() and self._seen and not (lasting and self._step.late.counts.waited):
+        may_learn_later = self._settings.is_lasting and self._step.late.counts.waited
+        if self._never_learned() and self._seen and not may_learn_later:
             self._step.fields.check(list(self._seen))
-        self._check_rejects()
+        if rejects and self._rows_seen and not self._settings.skip_bad:
+            self._check_rejects(rejects)
         self._warn_of_absent_fields()
         if self._never_learned():
             log.warning("nothing was learned: no record had a label in %s", self._settings.target)
@@ -88,5 +84,13 @@ class Sanity:
     def _never_learned(self) -> bool:
         return self._step.learns and self._step.counts.learned == 0
 
-    def _check_rejects(self) -> None:
-        check_rejected_share(self._step.counts.rejected, self._step.counts.rows)
+    def _check_rejects(self, rejects: dict[str, Any]) -> None:
+        counts = self._step.counts
+        ends_badly = any(passed.doubt >= doubt.LIMIT for passed in self._feed.passed.values())
+        if ends_badly or counts.rejected > MAX_REJECTED * counts.rows:
+            reason, count = next(iter(rejects["reasons"].items()))
+            raise StreamtreeError(
+                f"{counts.rejected:,} of {counts.rows:,} records were rejected"
+                f"{', and nearly all of the last ones' * ends_badly} ({count:,} times: {reason}); "
+                f"{rejects['records']}. Mend the settings, or accept this with --skip-bad"
+            )

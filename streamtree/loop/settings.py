@@ -223,7 +223,8 @@ class Settings:
         metadata=_about(_table, "NAME=VALUE", "a Kafka client setting, such as sasl.mechanism"),
     )
     skip_lost: bool = _option(False, _switch, "", "go on without what Kafka has deleted")
-    metrics_port: int | None = _option(None, _port, "PORT", "serve Prometheus metrics there")
+    skip_bad: bool = _option(False, _switch, "", "go on even if nearly every record is rejected")
+    metrics_port: int | None = _option(None, _port, "PORT", "serve metrics and health checks there")
     metrics_host: str = _option("127.0.0.1", _text, "HOST", "the address that serves metrics")
 
     per: str = _option("key", _per, "WHAT", "a model for each key, or for each partition")
@@ -249,8 +250,27 @@ class Settings:
             raise SettingsError(
                 "--label-timeout on files needs --time, the field of each row's time"
             )
-        if self.checkpoint_every and not (self.checkpoint or self.locations.addresses):
+        if self.checkpoint_every and not self.is_lasting:
             raise SettingsError("--checkpoint-every needs --checkpoint")
+        inputs = self.locations.inputs.values()
+        if self.start and not any(isinstance(each, Address) for each in inputs):
+            raise SettingsError("--start is for a topic; files are read from their beginning")
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether the job waits for more at the end of its source."""
+        return self.follow or (isinstance(self.locations.source, Address) and not self.until_end)
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether a restart goes on from where the job was."""
+        return bool(self.checkpoint or self.locations.addresses)
+
+    @property
+    def named_fields(self) -> frozenset[str]:
+        """The fields that some setting asks for."""
+        roles = (self.target, self.id, self.time, *self.keep, *(self.read.features or ()))
+        return frozenset(filter(None, roles))
 
     @functools.cached_property
     def locations(self) -> Locations:
@@ -336,7 +356,7 @@ def load_settings(args: argparse.Namespace) -> Settings:
     """Build the settings from a parser that `add_flags` prepared."""
     values = read_values(args)
     for name in _CLUSTER_FLAGS:
-        if name in values and not hasattr(args, name):
+        if name in values and name not in vars(args):
             raise SettingsError(f"{args.config}: {_flag(name)[2:]} is a setting of `cluster` only")
     read = ReadOptions(**{name: values.pop(name) for name in _READ_OPTIONS if name in values})
     return Settings(**values, read=read)

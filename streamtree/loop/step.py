@@ -128,14 +128,26 @@ class Step(Totals):
 
     def process(self, merged: Merged) -> Output:
         """Take records and labels in their order, and return what there is to publish."""
-        sheets = sheets_of(merged, self.fields)
+        sheets = self.prepare(merged)
+        cuts = self.take(sheets, merged)
+        output = Encoder.of(self.settings).merged_output(sheets, merged.is_label)
+        return dataclasses.replace(output, snapshots=cuts)
+
+    def prepare(self, merged: Merged) -> list[Sheet]:
+        return sheets_of(merged, self.fields)
+
+    def take(self, sheets: list[Sheet], merged: Merged) -> list[tuple[int, bytes]]:
+        """Fill in the sheets, and return the snapshots that were taken at drifts."""
         if len(sheets) == 1:
             self.take_sheet(sheets[0])
         else:
             self.take_rows(interleaved(sheets, merged.is_label))
-        output = Encoder.of(self.settings).merged_output(sheets, merged.is_label)
         cuts, self.cuts = self.cuts, []
-        return dataclasses.replace(output, snapshots=cuts)
+        return cuts
+
+    def works_alone(self, sheets: list[Sheet]) -> bool:
+        """Tell whether `take` will leave the fields alone, and the GIL mostly free."""
+        return self.learns and len(sheets) == 1 and self._takes_frame(sheets[0])
 
     def take_sheet(self, sheet: Sheet) -> None:
         if self._takes_frame(sheet):

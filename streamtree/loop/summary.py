@@ -37,6 +37,9 @@ def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [
         (name, f"{summary[name]:,}") for name in ("records", "predicted", "learned", "rejected")
     ]
+    if rejects := summary.get("rejects"):
+        rows += [("", f"{n:,}: {printable(why)}") for why, n in rejects["reasons"].items()]
+        rows.append(("", printable(rejects["records"])))
     score = "accuracy" if "accuracy" in summary else "mae"
     if summary[score] is not None:
         baselines = ", ".join(

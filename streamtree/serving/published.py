@@ -96,6 +96,9 @@ class Published:
         position = snapshot and snapshot.extras.get("run", {}).get("position")
         return snapshot if isinstance(position, dict) and "partition" in position else None
 
+    def stop_averaging(self) -> None:
+        self._members = None
+
     def newest(self) -> Snapshot:
         self.refresh()
         snapshot = self.get()

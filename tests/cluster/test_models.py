@@ -14,8 +14,8 @@ from streamtree.cluster import models as models_module
 from streamtree.errors import FormatError, SettingsError
 from streamtree.fields import Fields
 from streamtree.formats import ReadOptions, decode_messages
+from streamtree.kafka.batches import message_origin
 from streamtree.kafka.model_names import is_partition_model, model_name
-from streamtree.kafka.source import message_origin
 from streamtree.loop.settings import Every
 from streamtree.loop.step import Step
 from tests.cluster.support import Bench, Store, check_against_oracle, keyed_stream

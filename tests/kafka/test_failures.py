@@ -281,8 +281,7 @@ def test_a_replay_with_little_room_and_the_other_client(job, monkeypatch):
     job.feed(1500)
     job.check(job.run(*SMALL_BATCHES))
     shutil.rmtree(job.checkpoint)
-    for module in ("reader", "source"):
-        monkeypatch.setattr(f"streamtree.kafka.{module}.BATCH_BYTES", 5000)
+    monkeypatch.setattr("streamtree.kafka.reader.BATCH_BYTES", 5000)
     monkeypatch.setattr("streamtree.kafka.reader.POLL_MESSAGES", 100)
     job.feed(300)
     other = "kafka-python" if job.library == "confluent-kafka" else "confluent-kafka"

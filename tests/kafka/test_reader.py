@@ -37,7 +37,8 @@ def test_messages_have_their_times_and_headers(broker, client, open_reader):
     producer.produce(topic, b"c", None, 1, timestamp=1500)
     producer.flush(60)
     reader = open_reader(topic)
-    first, second, _ = reader.take_until({0: 2, 1: 1})
+    reader.fetch_until({0: 2, 1: 1})
+    first, second = reader.held(0)
     assert first[:6] == (0, 0, b"key", b"a", 1000, [("h", b"1"), ("h", None)])
     assert second[4] == 3000 and not second[5]
     assert reader.offsets_at(2000) == {0: 1, 1: 1}
@@ -88,7 +89,7 @@ def test_a_deleted_topic_is_not_created_again(broker, client, open_reader):
     topic = broker.topic()
     broker.send(topic, [b"a"])
     reader = open_reader(topic)
-    assert reader.take_until({0: 1})
+    assert list(reader.scan({0: 1}))
     broker.admin.delete_topics([topic])[topic].result()
     wait_until(lambda: not reader.take(1, 0.2) and reader.unreachable, "the reader to notice")
     assert reader.lag() is None

@@ -153,10 +153,10 @@ def test_late_labels_are_learned_once_across_a_restart(job, broker):
     wait_until(lambda: broker.committed(job.name, labels) == {0: 4}, "the labels' offsets")
 
 
-def test_two_long_topics_are_read_in_step(job, broker):
+def test_a_file_and_a_topic_without_times_are_read_in_step(job, broker):
     labels = broker.topic("labels")
     records = support.stream(6000)
-    job.send(map(support.unlabelled, records), partition=0)
+    job.source = support.write_jsonl(job.folder / "in.jsonl", map(support.unlabelled, records))
     job.send(map(support.label_of, records), labels)
     summary = job.run("--labels", broker.address(labels), "--max-waiting", 1000).summary
     assert (summary["predicted"], summary["learned"]) == (6000, 6000)
@@ -181,7 +181,7 @@ def test_a_reader_gets_each_models_newest_complete_snapshot(broker, library):
     assert configs["cleanup.policy"].value == "compact"
 
     def publish(model, content, parts=slice(None)):
-        _, keys, values, _ = writer.messages(model, content)
+        _, keys, values, *_ = writer.messages(model, content)
         broker.send(topic, values[parts], keys[parts], **{"message.max.bytes": 2**21})
 
     large = hashlib.shake_128(b"incompressible").digest(2_500_000)
@@ -218,4 +218,4 @@ def test_an_unknown_client_setting_is_named(job):
 def test_a_live_job_fails_if_nearly_everything_is_bad(job, broker):
     broker.send(job.input, [b"1,2,3"] * 1200)
     result = support.run(*job.arguments())
-    assert result.status == 1 and "records were rejected" in result.log
+    assert result.status == 1 and "records would be rejected" in result.log

@@ -20,8 +20,8 @@ FEATURES = ("x", "y", "colour")
 
 # The loop's numbered steps, as faults.py names places. Step 4 is Kafka's.
 FILE_STEPS = [
-    ("before", "streamtree.loop.step:Step.process"),
-    ("after", "streamtree.loop.step:Step.process"),
+    ("before", "streamtree.loop.state:State.learn"),
+    ("after", "streamtree.loop.state:State.learn"),
     ("after", "streamtree.loop.outputs:Outputs.write"),
     ("after", "streamtree.loop.outputs:Outputs.progress"),
     ("after", "streamtree.loop.step:Step.write"),

@@ -1,0 +1,76 @@
+"""Health checks and logs, as an operator sees them."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from streamtree.base.stop import Stop
+from streamtree.loop import health
+from streamtree.loop.progress import Progress
+from streamtree.loop.settings import Settings
+from tests.kafka.broker import free_port, wait_until
+from tests.loop import support
+from tests.loop.support import run, stream, write_jsonl
+
+JOB = ("in.jsonl", "--target", "label", "--id", "id")
+
+
+def ask(port, path):
+    try:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}") as answer:
+            return answer.status, answer.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, json.loads(error.read())["error"]
+    except OSError:
+        return None, ""
+
+
+def test_a_job_is_alive_at_once_and_ready_when_it_has_a_model():
+    write_jsonl("in.jsonl", stream(300))
+    Path("trees").mkdir()
+    port = free_port()
+    words = ["predict", "trees", "in.jsonl", "--follow", "--predictions", "p"]
+    words = [sys.executable, "-m", "streamtree", *words, "--metrics-port", str(port)]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
+        try:
+            unready = (503, "waiting for the first snapshot")
+            wait_until(lambda: ask(port, "/readyz") == unready, "the port")
+            assert (ask(port, "/healthz")[0], ask(port, "/other")[0]) == (200, 404)
+            assert run(*JOB, "--snapshots", "trees").status == 0
+            wait_until(lambda: "predicted_total 300" in ask(port, "/metrics")[1], "predictions")
+            assert ask(port, "/readyz")[0] == 200
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+def test_a_loop_that_hangs_is_unready_and_then_dead_unless_it_waits(monkeypatch):
+    port, stop = free_port(), Stop()
+    with contextlib.closing(Progress(Settings(("x",), metrics_port=port), stop)) as progress:
+        assert ask(port, "/readyz") == (503, "starting")
+        progress.health.hindrance = None
+        assert ask(port, "/readyz")[0] == 200
+        monkeypatch.setattr(health, "STALLED_SECONDS", -1)
+        assert (ask(port, "/readyz")[0], ask(port, "/healthz")[0]) == (503, 200)
+        monkeypatch.setattr(health, "DEAD_SECONDS", -1)
+        assert ask(port, "/healthz")[0] == 503
+        stop.waiting_for = "Kafka"
+        assert ask(port, "/healthz")[0] == 200
+        assert ask(port, "/readyz") == (503, "waiting for Kafka")
+
+
+@pytest.mark.parametrize("way", [("--log-format", "json"), ("--config", "job.toml")])
+def test_every_log_line_is_a_json_object(way):
+    Path("job.toml").write_text('log-format = "json"')
+    write_jsonl("in.jsonl", [*({**r, 'a "b"\nc': 1} for r in stream(30)), []])
+    for more, last in (((), "WARNING"), (("--set", "depth=1"), "ERROR")):
+        lines = [json.loads(line) for line in support.run(*JOB, *way, *more).log.splitlines()]
+        assert all(line.keys() == {"time", "level", "logger", "message"} for line in lines)
+        assert last in [line["level"] for line in lines]

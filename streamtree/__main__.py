@@ -1,5 +1,5 @@
 import sys
 
-from streamtree.cli.main import main
+from streamtree.cli.main import console
 
-sys.exit(main())
+sys.exit(console())

@@ -1,6 +1,7 @@
 """The entry point: picks a command, and turns errors into one line and an exit status."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -21,6 +22,9 @@ COMMANDS = {
     "compare": "run streamtree beside river's models on your data",
     "cluster": "be one of many workers, with a model for each Kafka key",
 }
+# Imports and batches of messages make objects in bulk, and hardly any cycles. Python's default of
+# 2,000 new objects between collections would have it search them again and again.
+YOUNG_OBJECTS = 100_000
 
 log = logging.getLogger("streamtree")
 
@@ -28,6 +32,14 @@ log = logging.getLogger("streamtree")
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise SettingsError(f"{message} (see `{self.prog} --help`)")
+
+
+def console() -> int:
+    """Run as a process of its own, which may set the collector up for itself."""
+    gc.set_threshold(YOUNG_OBJECTS)
+    status = main()
+    gc.freeze()  # or Python would search every library's objects for cycles on its way out
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -16,9 +16,9 @@ from streamtree.base.records import NO_TIME, Batch
 
 # The first id of a lane of labels. The lower id wins a tie, so a record comes before a label.
 LABEL_LANES = 2**30
-# Microseconds. A record dated this much after the next one goes by the next one's time: a wrong
-# date would otherwise hold its lane back, and let labels overtake the records behind it.
-MISDATED = 60_000_000
+# Microseconds. A row dated this much after the next one goes by the next one's time, since a wrong
+# date would hold its whole lane back. Taking a label early is a leak, so that needs more proof.
+MISDATED_RECORD, MISDATED_LABEL = 60 * 10**6, 366 * 86_400 * 10**6
 
 type Order = NDArray[np.int64]  # for each row, the id of its lane
 
@@ -56,10 +56,9 @@ def _id(lane: Lane) -> int:
 def _keys(lane: Lane, limit: int | None) -> NDArray[np.int64]:
     """Return the time at which each row is taken. An open lane's last waits for the one after."""
     times = lane.times[: None if limit is None else limit + 1].copy()
-    if lane.id < LABEL_LANES:
-        following = times[1:]
-        is_misdated = (following != NO_TIME) & (following + MISDATED < times[:-1])
-        times[:-1] = np.where(is_misdated, following, times[:-1])
+    following, margin = times[1:], MISDATED_RECORD if lane.id < LABEL_LANES else MISDATED_LABEL
+    is_misdated = (following != NO_TIME) & (following + margin < times[:-1])
+    times[:-1] = np.where(is_misdated, following, times[:-1])
     return np.maximum.accumulate(times[:-1] if lane.is_open else times)
 
 

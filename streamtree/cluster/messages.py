@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from streamtree.base.records import LABELS, Batch
-from streamtree.base.stop import Stop
 from streamtree.kafka.batches import BatchDecoder
 from streamtree.kafka.client import Message
 from streamtree.loop.settings import Settings
@@ -18,7 +17,7 @@ class Reader:
             side: BatchDecoder(
                 topic,
                 settings.read,
-                Stop(),
+                None,  # the worker leaves its group to wait for a registry
                 time=settings.time,
                 named=settings.named_fields,
                 of_labels=side == LABELS,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -21,7 +22,7 @@ REGISTRY = "the schema registry"
 
 
 class BatchDecoder:
-    """Decodes one topic's messages, and waits for as long as their registry is down.
+    """Decodes one topic's messages, and waits while their registry is down if it has a `stop`.
 
     Of the message's own parts, those that are `named` become fields. With `of_labels`, a row that
     lacks the field `time` goes by its message's timestamp.
@@ -31,7 +32,7 @@ class BatchDecoder:
         self,
         topic: str,
         options: ReadOptions,
-        stop: Stop,
+        stop: Stop | None,
         *,
         time: str | None = None,
         named: Collection[str] = (),
@@ -48,7 +49,8 @@ class BatchDecoder:
         """Decode as many of the first messages as fit in one batch."""
         messages = messages[: self._decoder.cap.rows]
         headers = found if any(found := _column(messages, 5)) else None
-        records = patiently(lambda: self._records(messages, headers), self._stop, service=REGISTRY)
+        attempt = partial(self._records, messages, headers)
+        records = patiently(attempt, self._stop, service=REGISTRY) if self._stop else attempt()
         messages = messages[: len(records)]
         origin = message_origin(self._topic, messages)
         times = self._times(records, messages)

@@ -1,5 +1,6 @@
 """A job's input: its records and its labels, in the order in which they happened."""
 
+import logging
 import time
 import zlib
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,8 @@ QUIET_SECONDS = 2
 # Rows to look past a batch that ends in doubt: enough to see a stream that is 95% bad.
 FAR_ROWS = 2 * doubt.LIMIT + 200
 NOTHING = Merged(None, None, np.zeros(0, bool))
+
+log = logging.getLogger(__name__)
 
 type Marks = dict[str, dict[str, Any]]  # by side: its `Passed`, and a topic's position
 
@@ -63,7 +66,8 @@ class Feed:
         self._checksums = checksums
         self._is_surveyed = False
         self._ended: set[str] = set()
-        self._newest_record = NO_TIME
+        self._newest_record = self._last_label = NO_TIME
+        self._is_disordered = False
         self._quiet_at = 0.0
 
     def read(self, limit: int) -> Merged | None:
@@ -180,7 +184,27 @@ class Feed:
         what = f"{bad:,} of the next {rows:,} {side} would be rejected, from {place} on"
         return doubt.Nonsense(what, batch.records.errors[0])
 
+    def _check_file_order(self, merged: Merged) -> None:
+        """A topic's order is that of arrival, but a file may have been sorted by anything."""
+        if self.turns or len(self.inputs) < 2 or RECORDS in self.topics or self._is_disordered:
+            return
+        times = np.empty(len(merged), np.int64)
+        for side, batch in _sides(merged):
+            times[merged.is_label == (side == LABELS)] = batch.times
+        labels = np.append(self._last_label, times[merged.is_label])
+        self._last_label = labels[-1]
+        last_label = labels[np.cumsum(merged.is_label)]
+        is_overtaken = ~merged.is_label & (times != NO_TIME) & (times < last_label)
+        if is_overtaken.any():
+            self._is_disordered = True
+            log.warning(
+                "record %d is earlier than a label that came before it, and its prediction may "
+                "use that label; sort the records by --time",
+                self.passed[RECORDS].count + (~merged.is_label)[: is_overtaken.argmax() + 1].sum(),
+            )
+
     def _take(self, order: Order, merged: Merged) -> Merged:
+        self._check_file_order(merged)
         for side, batch in _sides(merged):
             self.inputs[side].advance(_own(side, order)[1])
             passed, records = self.passed[side], batch.records

@@ -85,6 +85,21 @@ def test_one_wrong_date_lets_no_label_overtake_the_records():
     assert answers()[101:] == honest_answers(records, 40)[101:]
 
 
+def test_one_wrong_date_holds_up_no_other_label():
+    records = write_late_labels(400, 40)
+    labels = [label_of(r) | {"at": r["at"] + 4000} for r in records]
+    labels[100]["at"] += 10**8
+    write_csv("labels.csv", labels)
+    assert "sort the records" not in run(*JOB).log
+    assert answers()[142:] == honest_answers(records, 40)[142:]
+
+
+def test_records_that_are_not_sorted_are_named():
+    records = write_late_labels(400, 40)
+    write_jsonl("in.jsonl", map(unlabelled, records[200:] + records[:200]))
+    assert "record 201 is earlier than a label" in run(*JOB).log
+
+
 def test_a_merge_goes_on_after_a_kill():
     records = write_late_labels(900, 150)
     saved = (*JOB, "--checkpoint", "state", "--checkpoint-every", 130)

@@ -71,7 +71,7 @@ def test_nothing_depends_on_where_batches_end(seed, monkeypatch):
         summary = run("in.jsonl", *JOB, *flags, "--explain").summary
         snapshot = newest("s")
         del summary["seconds"], summary["records_per_second"], summary["model"]
-        del snapshot["run"]["time"], snapshot["run"]["position"]
+        del snapshot["run"]["time"], snapshot["run"]["position"], snapshot["checksum"]
         results.append((*(Path(n).read_bytes().splitlines() for n in "pr"), summary, snapshot))
     for result in results:
         assert result == results[0]

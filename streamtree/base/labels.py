@@ -22,3 +22,7 @@ def label_key(label: Any) -> str:
         return whole[1]
     is_typed = text in (text.upper(), text.title(), text.capitalize())
     return text.lower() if is_typed and _WORD.fullmatch(text) else text
+
+
+def is_same_label(one: Any, other: Any) -> bool:
+    return one is not None and label_key(one) == label_key(other)

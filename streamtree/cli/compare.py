@@ -6,21 +6,12 @@ import json
 from pathlib import Path
 
 from streamtree.base.atomic import write_atomically
-from streamtree.base.records import RECORDS
 from streamtree.errors import SettingsError
 from streamtree.loop.settings import KAFKA_FLAGS, READ_FLAGS, Settings, add_flags, load_settings
 
 _FLAGS = (
-    "source",
-    "target",
-    "id",
-    "ignore",
-    "nominal",
-    "model",
-    "set",
-    "json",
-    "positive",
-    "threshold",
+    *("source", "target", "id", "ignore", "nominal", "model", "set", "json", "positive"),
+    *("threshold", "labels", "time", "label_timeout", "default_label", "waiting_memory"),
 )
 
 
@@ -30,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         default="",
         help="all, or some of hoeffding, adaptive-hoeffding, efdt, naive-bayes, knn, logistic "
-        "(for regression: linear), boosting, adaptive-forest, and our iti, id5r and forest "
-        "(default: the quick ones)",
+        "(for regression: linear), boosting, adaptive-forest, our models, and your own "
+        "MODULE:FUNCTION (default: the quick ones)",
     )
     parser.add_argument("--limit", type=int, metavar="N", help="read only the first N records")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the curves as a page")
@@ -51,17 +42,21 @@ def main(args: argparse.Namespace) -> int:
     from streamtree.loop.places import open_cluster, open_feed
     from streamtree.loop.step import Step
 
-    step = Step.from_settings(settings)
-    fields = step.fields
+    fields = Step.from_settings(settings).fields
     entrants = enter(settings, args.against.replace(",", " ").split())
     with (
         stop_on_signals() as stop,
         open_cluster(settings) as client,
-        open_feed(settings, client, stop, step.late) as feed,
+        open_feed(settings, client, stop, entrants[0].late) as feed,
     ):
-        source = feed.inputs[RECORDS]
-        _check_page(args.html, list(source.paths), overwrite=bool(args.overwrite))
-        fields.check(source.field_names())
+        inputs = feed.inputs.values()
+        paths = [path for each in inputs for path in each.paths]
+        _check_page(args.html, paths, overwrite=bool(args.overwrite))
+        known = [each.field_names() for each in inputs]
+        # With an id, a label may come on a later line.
+        late = [fields.target] if fields.id and not settings.labels else []
+        if None not in known:
+            fields.check([*dict.fromkeys(name for names in (*known, late) for name in names or ())])
         tally = run_contest(feed, fields, entrants, args.limit, stop)
 
     results = [entrant.result() for entrant in entrants]
@@ -84,8 +79,6 @@ def main(args: argparse.Namespace) -> int:
 
 def _reading_only(settings: Settings) -> Settings:
     """Drop the outputs of a job's config file, and stop at the present end of the input."""
-    if settings.labels:
-        raise SettingsError("compare needs each label in its own record, not in --labels")
     return dataclasses.replace(
         settings,
         predictions=None,

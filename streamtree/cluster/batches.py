@@ -8,13 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from streamtree.base.records import LABELS, RECORDS, Batch, Prepared
+from streamtree.base.records import LABELS, RECORDS, Batch
 from streamtree.cluster.keyed_step import KeyedStep
 from streamtree.cluster.layouts import Layouts
 from streamtree.cluster.messages import Arrival, Reader
-from streamtree.formats import take
-from streamtree.kafka.client import Message
-from streamtree.loop.sheet import Row, Sheet, cut_batch
+from streamtree.loop.sheet import Row, Sheet, some_rows
 from streamtree.loop.step import MANY_RECORDS
 
 Work = list[tuple[KeyedStep, list[Arrival]]]
@@ -29,10 +27,9 @@ class Share(NamedTuple):
 
 
 class Runner:
-    def __init__(self, reader: Reader, blank_layout: bytes) -> None:
+    def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._blank_layout = blank_layout
-        self._layouts = Layouts(blank_layout)
+        self._layouts = Layouts()
 
     def run(self, work: Work) -> list[Sheet]:
         """Give each model its messages in their order, and return the sheets of their answers."""
@@ -68,44 +65,48 @@ class Runner:
             for step, arrivals in work
             if (own := [message for its_side, message in arrivals if its_side == side])
         ]
-        self._judge_new_models(side, inboxes)
         inboxes.sort(key=lambda item: (item[0].layout, len(item[1]) >= MANY_RECORDS))
         messages = [message for _, own in inboxes for message in own]
         steps = [step for step, own in inboxes for _ in own]
         for rows, batch in self._reader.batches(side, messages):
-            for group, prepared in self._prepare(side, batch, _shares(steps[rows])):
-                first, last = group[0].start, group[-1].stop
-                whole = Sheet(
-                    cut_batch(batch, first, last), prepared, group[0].step.fields, side == LABELS
-                )
+            for whole, group in self._prepare(side, batch, _shares(steps[rows]), foreseen=False):
                 for _, run in itertools.groupby(group, _owner_of_sheet):
                     shares = list(run)
-                    yield whole.cut(shares[0].start - first, shares[-1].stop - first), shares
-
-    def _judge_new_models(self, side: str, inboxes: list[tuple[KeyedStep, list[Message]]]) -> None:
-        """Give each the layout that its first record leads to, so that it can join a group."""
-        new = [(step, own[0]) for step, own in inboxes if step.layout == self._blank_layout]
-        for rows, batch in self._reader.batches(side, [first for _, first in new]):
-            layouts = self._layouts.after_first(side, batch.records)
-            for (step, _), layout in zip(new[rows], layouts, strict=True):
-                step.adopt(layout)
+                    yield whole.cut(shares[0].start, shares[-1].stop), shares
 
     def _prepare(
-        self, side: str, batch: Batch, shares: list[Share]
-    ) -> Iterator[tuple[list[Share], Prepared]]:
-        groups = [list(run) for _, run in itertools.groupby(shares, lambda s: s.step.layout)]
-        while groups:
-            group = groups.pop()
-            layout = group[0].step.layout
-            records = take(batch.records, slice(group[0].start, group[-1].stop))
-            prepared, after = self._layouts.prepare(layout, side, records)
-            if len(group) == 1:
+        self, side: str, batch: Batch, shares: list[Share], *, foreseen: bool
+    ) -> Iterator[tuple[Sheet, list[Share]]]:
+        """Yield a sheet for each group of models that read alike, and their shares of it."""
+        groups: dict[bytes, list[Share]] = defaultdict(list)
+        for share in shares:
+            groups[share.step.layout].append(share)
+        for layout, group in groups.items():
+            part, group = _gathered(batch, group)
+            prepared, after = self._layouts.prepare(layout, side, part.records)
+            if len(group) == 1 or after == layout:
                 group[0].step.adopt(after)
-            elif after != layout:
-                # Some record brought a new field, which only its own model may learn of.
-                groups += group[: len(group) // 2], group[len(group) // 2 :]
-                continue
-            yield group, prepared
+                yield Sheet(part, prepared, group[0].step.fields, side == LABELS), group
+            # Else some row brought news of a field, which only its own model may learn of.
+            elif not foreseen:
+                ranges = (range(start, stop) for _, start, stop in group)
+                layouts = self._layouts.foresee(layout, side, part.records, ranges)
+                for share, own in zip(group, layouts, strict=True):
+                    share.step.adopt(own)
+                yield from self._prepare(side, part, group, foreseen=True)
+            else:
+                for half in (group[: len(group) // 2], group[len(group) // 2 :]):
+                    yield from self._prepare(side, part, half, foreseen=True)
+
+
+def _gathered(batch: Batch, shares: list[Share]) -> tuple[Batch, list[Share]]:
+    """Return a batch of these shares alone, and where they are in it."""
+    ends = list(itertools.accumulate((stop - start for _, start, stop in shares), initial=0))
+    if ends[-1] == len(batch.records):
+        return batch, shares
+    rows = [row for _, start, stop in shares for row in range(start, stop)]
+    moved = [Share(share.step, *ends[at : at + 2]) for at, share in enumerate(shares)]
+    return some_rows(batch, rows), moved
 
 
 def _owner_of_sheet(share: Share) -> KeyedStep | None:

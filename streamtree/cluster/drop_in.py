@@ -23,7 +23,7 @@ _SETTINGS = (
     *("id", "ignore", "nominal", "max_waiting", "model", "set", "explain", "per", "model_memory"),
     *("rejects", "snapshots", "snapshot_every", "skip_lost", *READ_FLAGS),
     *("time", "label_timeout", "default_label", "waiting_memory", "positive", "threshold"),
-    *("keep", "from_model"),
+    *("keep", "from_model", "skip_bad"),
 )
 
 

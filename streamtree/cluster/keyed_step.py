@@ -7,11 +7,12 @@ import urllib.parse
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from streamtree.base.labels import label_key
 from streamtree.cluster.layouts import layout_of, shared_fields
 from streamtree.errors import SettingsError
-from streamtree.fields import Fields
 from streamtree.loop.saved import read_model
 from streamtree.loop.settings import Settings
+from streamtree.loop.sheet import Sheet
 from streamtree.loop.starting import new_fields, new_model
 from streamtree.loop.step import Step
 
@@ -26,6 +27,27 @@ class KeyedStep(Step):
 
     def adopt(self, layout: bytes) -> None:
         self.layout, self.fields = shared_fields(layout)
+
+    def _spelled(self, label: Any) -> Any:
+        """Make `YES` the model's `yes`, as fields that were its own would."""
+        label = super()._spelled(label)
+        if type(label) is not str or label in (classes := self.model.classes):
+            return label
+        if self.fields.target in self.settings.nominal:
+            return label
+        same = (
+            each for each in classes if type(each) is str and label_key(each) == label_key(label)
+        )
+        return next(same, label)
+
+    def _takes_frame(self, sheet: Sheet) -> bool:
+        if not super()._takes_frame(sheet):
+            return False
+        labels = sheet.prepared.labels
+        if labels.dtype.is_numeric():
+            return True
+        words = {label for label in labels.to_list() if type(label) is str}
+        return words <= set(self.model.classes)
 
     def restore(self, file: BinaryIO) -> None:
         super().restore(file)
@@ -54,7 +76,7 @@ class Origins:
         self.settings = dataclasses.replace(first.settings, from_model=None)
         self.is_regression = first.model.is_regressor
         self._image: bytes | None = None
-        self.blank_layout = self._layout = layout_of(new_fields(self.settings, first.model))
+        self._blank_layout = self._layout = layout_of(new_fields(self.settings, first.model))
         if source and not example:
             first.model.write(image := io.BytesIO())
             self._image, self._layout = image.getvalue(), layout_of(first.fields)
@@ -62,7 +84,7 @@ class Origins:
             _make_folder(settings.save_model)
 
     def blank(self, settings: Settings) -> KeyedStep:
-        return _keyed(new_model(settings), self.blank_layout, settings)
+        return _keyed(new_model(settings), self._blank_layout, settings)
 
     def warm(self, settings: Settings, name: str) -> KeyedStep | None:
         """Return the step that --from-model gives a new key, if it gives one."""
@@ -78,8 +100,7 @@ class Origins:
 
 
 def _keyed(model: Any, layout: bytes, settings: Settings) -> KeyedStep:
-    fields: Fields = shared_fields(layout)[1]
-    step = KeyedStep(model, fields, settings)
+    step = KeyedStep(model, shared_fields(layout)[1], settings)
     step.adopt(layout)
     return step
 

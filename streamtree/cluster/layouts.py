@@ -7,7 +7,7 @@ read. Most end up with the same judgement, here called a layout. Those are prepa
 import functools
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from streamtree.base import jsonio
@@ -17,7 +17,7 @@ from streamtree.formats.decoded import take
 
 # Lines on how fields are read, beyond which tenants with fields of their own are not described.
 MAX_DESCRIBED = 200
-MAX_SHAPES = 1_000
+MAX_CHANGES = 10_000
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,9 @@ def layout_of(fields: Fields) -> bytes:
     # The check for a continuous target counts labels, which would set every model apart. It is
     # made on a partition's first batch instead; later, one tenant could stop all the others.
     state["labels"]["watched"] = 2**31
+    # So would the words that each has met. `KeyedStep` folds the case of labels itself.
+    state["labels"]["capitals"] = None
+    state["folds_case"] = any("capitals" in entry for entry in state["fields"])  # --from-model
     return jsonio.dumps_sorted(state)
 
 
@@ -37,25 +40,40 @@ def shared_fields(layout: bytes) -> tuple[bytes, Fields]:
 
 
 class Layouts:
-    def __init__(self, blank: bytes) -> None:
-        self._blank = blank
+    def __init__(self) -> None:
         self._described: set[str] = set()
-        self._by_shape: dict[tuple[Any, ...], bytes] = {}
+        self._changes: dict[tuple[bytes, bytes], bytes] = {}  # by layout, and what a row brings
 
-    def after_first(self, side: str, records: Decoded) -> Iterator[bytes]:
-        """Yield, for each record, the layout of a model whose first record it is.
+    def foresee(
+        self, layout: bytes, side: str, records: Decoded, shares: Iterable[range]
+    ) -> list[bytes]:
+        """Return for each model's rows a layout under which they read as they would from this one.
 
-        Judging fields takes a millisecond each, so it is done once for records of one shape.
+        It is the layout after them, where that can be told. Judging fields takes milliseconds, so
+        it is done once for all rows that bring the same news.
         """
-        impressions = shared_fields(self._blank)[1].first_impressions(records)
-        for row, impression in enumerate(impressions):
-            shape = side, _digest(impression)
-            if shape not in self._by_shape:
-                if len(self._by_shape) >= MAX_SHAPES:
-                    self._by_shape.clear()
-                first = take(records, slice(row, row + 1))
-                self._by_shape[shape] = self.prepare(self._blank, side, first)[1]
-            yield self._by_shape[shape]
+        impressions = shared_fields(layout)[1].first_impressions(records)
+        return [self._after(layout, side, records, rows, impressions) for rows in shares]
+
+    def _after(
+        self, start: bytes, side: str, records: Decoded, rows: range, impressions: list[Any]
+    ) -> bytes:
+        layout, is_open = start, False
+        for row in rows:
+            is_good, *cells = impressions[row]
+            news = _news(layout, side, cells)
+            change = layout, hashlib.sha256(repr((side, is_good, news)).encode()).digest()
+            if change not in self._changes:
+                if len(self._changes) >= MAX_CHANGES:
+                    self._changes.clear()
+                one = take(records, slice(row, row + 1))
+                self._changes[change] = self.prepare(layout, side, one)[1]
+            if is_open and self._changes[change] != layout:
+                return start
+            layout = self._changes[change]
+            # A value that settled nothing, such as NA, may read otherwise once a later one has.
+            is_open = is_open or (is_good and _leaves_open(layout, side, news))
+        return layout
 
     def prepare(self, layout: bytes, side: str, records: Decoded) -> tuple[Prepared, bytes]:
         """Return the prepared records, and the layout after them."""
@@ -68,5 +86,29 @@ class Layouts:
         return prepared, layout_of(fields)
 
 
-def _digest(cell: Any) -> bytes:
-    return hashlib.sha256(repr(cell).encode()).digest()
+def _news(layout: bytes, side: str, cells: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Return the impressions of the target, the id and the fields that a layout does not know."""
+    fields = shared_fields(layout)[1]
+    roles, features = (fields.target.lower(), (fields.id or "").lower()), fields.features
+    return [
+        (name, impression)
+        for name, impression in cells
+        if name.lower() in roles
+        or (side == RECORDS and name not in features.fields and features.is_read(name))
+    ]
+
+
+def _leaves_open(layout: bytes, side: str, news: list[tuple[str, Any]]) -> bool:
+    fields = shared_fields(layout)[1]
+    for name, _ in _news(layout, side, news):
+        if name.lower() == fields.target.lower():
+            if not (fields.regression or _has_met_a_label(layout)):
+                return True
+        elif name.lower() != (fields.id or "").lower():
+            return True
+    return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_met_a_label(layout: bytes) -> bool:
+    return jsonio.loads(layout)["labels"]["keeps_na"] is not None

@@ -30,3 +30,8 @@ class Reader:
         while done < len(messages):
             batch = self._decoders[side].decode_some(messages[done : done + BATCH_RECORDS])
             yield slice(done, done := done + len(batch.records)), batch
+
+    def ranks(self, side: str, messages: list[Message]) -> list[int]:
+        """Order records and labels by time. On a tie the record goes first."""
+        times = self._decoders[side].times(messages).tolist()
+        return [2 * time + (side == LABELS) for time in times]

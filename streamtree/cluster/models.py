@@ -76,10 +76,12 @@ class Models:
         self._topics = topics  # by side
         self._stores = stores
         self._entry_bytes = entry_bytes
-        named = (settings.target, settings.id, settings.time, *(settings.read.features or ()))
-        self._keeps_whole = any(name and name.startswith("kafka.") for name in named)
+        # A registry may find a message's schema in its headers.
+        self._keeps_whole = settings.read.schema_registry is not None or any(
+            name.startswith("kafka.") for name in settings.named_fields
+        )
         self.reader = Reader(self._settings, topics)
-        self._runner = Runner(self.reader, self._origins.blank_layout)
+        self._runner = Runner(self.reader)
         encoder = Encoder.of(settings)
         self._encoder = replace(encoder, predicts=encoder.predicts or emits)
         self.held: OrderedDict[ModelId, Held] = OrderedDict()  # the longest idle first
@@ -105,6 +107,10 @@ class Models:
         models = list(map(self.held.__getitem__, inbox))
         before = [held.tally for held in models]
         sheets = self._runner.run([(self.held[id].step, own) for id, own in inbox.items()])
+        output = self._encoder.output(sheets)
+        self.totals.rejects.add(output.rejects, sum(map(len, sheets)))
+        if len(output.rejects) and not self._settings.skip_bad:
+            self.totals.rejects.check()
         now = time.monotonic()
         for (id, arrivals), held in zip(inbox.items(), models, strict=True):
             if held.needs_image:
@@ -118,7 +124,7 @@ class Models:
             # As in `Step.batch_limit`: many classes make long lines, and so call for short batches.
             width = max(self._width, self.totals.scores.width())
             self.batch_limit = min(BATCH_RECORDS, BATCH_PROBABILITIES // width)
-        return self._encoder.output(sheets)
+        return output
 
     def _drop_if_outdated(self, partition: int) -> None:
         """Each batch leaves a new stamp in the store.

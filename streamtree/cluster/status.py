@@ -5,13 +5,15 @@ from typing import Any
 from confluent_kafka import TopicPartition
 from quixstreams.kafka import BaseConsumer
 
+from streamtree.base.locations import Address
 from streamtree.base.stop import Stop
 from streamtree.cluster.handover import REQUEST_SECONDS
 from streamtree.cluster.keyed_step import Origins
 from streamtree.cluster.models import Models
 from streamtree.cluster.totals import WorkerTotals
+from streamtree.loop.identity import job_name
 from streamtree.loop.progress import Progress
-from streamtree.loop.sanity import EARLY_ROWS, check_rejected_share
+from streamtree.loop.sanity import check_rejected_share
 from streamtree.loop.settings import Settings
 
 Place = tuple[str, int]  # a topic and a partition
@@ -24,7 +26,7 @@ class Status:
     def __init__(self, settings: Settings, stop: Stop) -> None:
         origins = Origins(settings)
         self.totals = WorkerTotals(origins.settings, regression=origins.is_regression)
-        self._judged = False
+        self._name = job_name(settings)
         self._progress = Progress(settings, stop)
         self._progress.start(self.totals)
         self._progress.health.hindrance = _JOINING
@@ -36,15 +38,18 @@ class Status:
         self._progress.health.hindrance = None
         gauges = {"models": len(models.held), "partitions": len({at[1] for at in places})}
         self._progress.update(self.totals, _lag(consumer, places), gauges)
-        if not self._judged and self.totals.counts.rows >= EARLY_ROWS:
-            self.check_rejects()
 
     def check_rejects(self) -> None:
-        self._judged = True
-        check_rejected_share(self.totals.counts.rejected, self.totals.counts.rows)
+        if not self.totals.settings.skip_bad:
+            check_rejected_share(self.totals.counts.rejected, self.totals.counts.rows)
 
     def summary(self) -> dict[str, Any]:
-        return self.totals.summary() | self._progress.summary(self.totals)
+        summary = self.totals.summary() | self._progress.summary(self.totals)
+        if reasons := self.totals.rejects.reasons():
+            where = self.totals.settings.locations.rejects
+            topic = where.topic if isinstance(where, Address) else f"{self._name}.rejects"
+            summary["rejects"] = {"reasons": reasons, "records": f"they are in the topic {topic}"}
+        return summary
 
     def close(self) -> None:
         self._progress.close()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from streamtree.loop.late_labels import JoinCounts
+from streamtree.loop.rejects import Rejects
 from streamtree.loop.settings import Settings
 from streamtree.loop.step import Step
 from streamtree.loop.totals import Counts, Totals
@@ -26,6 +27,7 @@ class WorkerTotals(Totals):
     def __init__(self, settings: Settings, *, regression: bool) -> None:
         super().__init__(settings, regression=regression)
         self._sums = dict.fromkeys(_NAMES, 0)
+        self.rejects = Rejects()
         self.newcomers = 0  # records that were the first of their model
 
     def add(self, before: Iterable[Tally], after: Iterable[Tally]) -> None:

@@ -23,7 +23,7 @@ from streamtree.cluster.bookmarks import Bookmarks
 from streamtree.cluster.stage import CHORE_SECONDS, Stage
 from streamtree.cluster.status import Ends, Place, Status
 from streamtree.errors import SettingsError, StreamtreeError, Unavailable
-from streamtree.kafka.client import MAX_MESSAGE_BYTES, Client, OffsetGone
+from streamtree.kafka.client import MAX_MESSAGE_BYTES, Client, Message, OffsetGone
 from streamtree.kafka.confluent_client import PARTITIONER, translate
 from streamtree.kafka.options import client_options
 from streamtree.kafka.publisher import Destinations
@@ -116,13 +116,13 @@ class Worker:
                 self._app.dataframe(self._app.topic(topic, value_deserializer="bytes"))
                 for topic in self._sides
             ]
-            # Joined, the two topics are read in the order of their timestamps.
             frame = frames[0] if len(frames) == 1 else frames[0].concat(frames[1])
             quix.check_hooks(self._app, frame)
             quix.stop_with(self._app, self._stop)
             self._stage = Stage(
                 self._app, frame, self._settings, topics=self._topics, client=self._client
             )
+            quix.order_by(self._app, self._ranks)
             Bookmarks(self._app, frame, "models", self._client, self._settings)
             frame.update(self._accept, metadata=True)
             quix.every_poll(frame, self._between_messages)
@@ -156,6 +156,13 @@ class Worker:
             broker_availability_timeout=0,
             loglevel=None,
         )
+
+    def _ranks(self, topic: str, polled: list[Any]) -> list[int]:
+        messages: list[Message] = [
+            (m.partition(), m.offset(), m.key(), m.value(), m.timestamp()[1], m.headers(), None)
+            for m in polled
+        ]
+        return self._stage.models.reader.ranks(self._sides[topic], messages)
 
     def _accept(self, value: bytes | None, key: bytes | None, timestamp: int, headers: Any) -> None:
         context = message_context()

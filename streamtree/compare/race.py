@@ -13,6 +13,7 @@ from streamtree.compare import peers
 from streamtree.compare.results import Result
 from streamtree.errors import RecordError, SettingsError
 from streamtree.estimators.registry import MODELS, build_model
+from streamtree.loop.late_labels import LateLabels
 from streamtree.loop.own_model import OwnModel
 from streamtree.loop.settings import Settings
 from streamtree.loop.sheet import Row
@@ -67,6 +68,7 @@ class Entrant:
         self.origin = origin
         self.failure: str | None = None
         self.step: Step | None = None
+        self.late = LateLabels(settings)
         self._build = build
         self._settings = settings
 
@@ -87,7 +89,8 @@ class Entrant:
         with contextlib.suppress(RecordError):  # the real one will meet it too, and report it
             for row in rows[:_WARM_UP_RECORDS]:
                 spare.process_one(row.features, row.label)
-        return Step(_Timed(self._build(sorted(words))), rows[0].sheet.fields, self._settings)
+        model = _Timed(self._build(sorted(words)))
+        return Step(model, rows[0].sheet.fields, self._settings, late=self.late)
 
     def result(self) -> Result:
         step = self.step

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Protocol
 import numpy as np
 
 from streamtree.base import jsonio
-from streamtree.base.labels import label_key
+from streamtree.base.labels import is_same_label
 from streamtree.base.model import Model
 from streamtree.base.outcome import Answer
 from streamtree.base.records import NO_TIME
@@ -73,7 +73,7 @@ class LateLabels:
         if default is not None and model.is_regressor:
             self.default = float(default)
         elif default is not None:
-            known = (each for each in model.classes if _same(each, default))
+            known = (each for each in model.classes if is_same_label(each, default))
             self.default = next(known, default if isinstance(default, int) else str(default))
 
     def advance(self, time: int, pupil: Pupil) -> None:
@@ -156,7 +156,7 @@ class LateLabels:
             # A label may bring a few fields of its own, such as a new status.
             return agrees or 2 * len(shared) < sum(not self._is_timing(name) for name in own)
         # The very same again is a record that occurred twice.
-        return agrees and not (_same(record.label, label) and own.keys() == features.keys())
+        return agrees and not (is_same_label(record.label, label) and own.keys() == features.keys())
 
     def take_label(self, id: str | None, label: Any, pupil: Pupil) -> None:
         if id is None or label is None:
@@ -171,7 +171,7 @@ class LateLabels:
         if entry.label is None and self.default is None:
             self._learn(id, entry, label, pupil)
             counts.joined += 1
-        elif _same(entry.label, label):
+        elif is_same_label(entry.label, label):
             counts.repeated_labels += 1
         else:
             if queue is self.learned:
@@ -182,10 +182,6 @@ class LateLabels:
             counts.corrected += entry.label is not None
             entry.label = label
             queue.put(id, entry)
-
-    def spelled(self, label: Any) -> Any:
-        """Make a file's `FALSE` and a default of `false` one class."""
-        return self.default if label is not None and _same(self.default, label) else label
 
     def concerns(self, sheet: Sheet) -> bool:
         """Tell whether any of these rows may wait, be a label or have to be remembered."""
@@ -302,7 +298,3 @@ class LateLabels:
             self.records.put(id, self._shapes.entry(NO_TIME, None, features, answer))
         for id, label in state["labels"]:
             self.labels.put(id, Entry(NO_TIME, label))
-
-
-def _same(one: Any, other: Any) -> bool:
-    return one is not None and label_key(one) == label_key(other)

@@ -70,14 +70,14 @@ class Sheet:
             None if ids is None else ids[start:stop],
             self.prepared.errors[start:stop],
         )
-        batch = cut_batch(self.batch, start, stop)
+        batch = some_rows(self.batch, slice(start, stop))
         return Sheet(batch, prepared, self.fields, self.has_labels_only)
 
 
-def cut_batch(batch: Batch, start: int, stop: int) -> Batch:
-    rows = slice(start, stop)
-    times = None if batch.times is None else batch.times[rows]
-    headers = batch.headers and batch.headers[rows]
+def some_rows(batch: Batch, rows: slice | list[int]) -> Batch:
+    times, headers = None if batch.times is None else batch.times[rows], batch.headers
+    if headers:
+        headers = headers[rows] if isinstance(rows, slice) else [headers[row] for row in rows]
     return Batch(take(batch.records, rows), batch.origin[rows], times, headers)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 import numpy as np
 
 from streamtree.base.blocks import write_block
-from streamtree.base.labels import label_key, label_text
+from streamtree.base.labels import is_same_label, label_text
 from streamtree.base.model import Model, TakesFrames
 from streamtree.base.outcome import Answer
 from streamtree.base.output import Output
@@ -56,7 +56,13 @@ class Step(Totals):
     """
 
     def __init__(
-        self, model: Any, fields: Fields, settings: Settings, *, learns: bool = True
+        self,
+        model: Any,
+        fields: Fields,
+        settings: Settings,
+        *,
+        learns: bool = True,
+        late: LateLabels | None = None,
     ) -> None:
         super().__init__(settings, regression=model.is_regressor)
         self.learns = learns
@@ -65,7 +71,7 @@ class Step(Totals):
         self.cuts: list[tuple[int, bytes]] = []  # snapshots taken at drifts, not yet handed over
         self._drifts: list[dict[str, Any]] = []
         self._time = NO_TIME  # of the row in hand
-        self.late = LateLabels(settings)
+        self.late = late or LateLabels(settings)
         self.swap(model, fields)
 
     @classmethod
@@ -85,7 +91,7 @@ class Step(Totals):
 
     def _inherit_waiting(self, start: saved.SavedJob) -> None:
         """Let the records that waited in the first job get their labels in this one."""
-        if not start.state:
+        if "late" not in start.state:
             return
         late = LateLabels(self.settings)
         late.serve(self.model)
@@ -201,7 +207,8 @@ class Step(Totals):
                 continue
             late.advance(self._time, self)
             id = label_text(id) if id is not None and self.learns else None
-            label = late.spelled(label)
+            if label is not None:
+                label = self._spelled(label)
             try:
                 if sheet.has_labels_only or (
                     label is not None and id is not None and late.is_label(id, features, label)
@@ -213,11 +220,16 @@ class Step(Totals):
                 counts.rejected += 1
                 sheet.refused[at] = str(refusal)
 
+    def _spelled(self, label: Any) -> Any:
+        """Make a file's `FALSE` and a default of `false` one class."""
+        default = self.late.default
+        return default if is_same_label(default, label) else label
+
     def _take(self, id: str | None, features: Features, label: Any) -> Answer:
         """Predict a record, and learn it now or let it wait."""
         late = self.late
         if (early := late.early_label(id)) is not None:
-            label = early
+            label = self._spelled(early)
         waits = late.default is not None
         answer = self.model.process_one(features, None if waits else label, explain=self.explain)
         if self._threshold:
@@ -233,15 +245,13 @@ class Step(Totals):
         return answer
 
     def learn_late(self, features: Features, label: Any, answer: Answer) -> Any:
-        lesson = self.model.process_one(features, label, predict=False)
+        lesson = self.model.process_one(features, self._spelled(label), predict=False)
         self._score(lesson.label, answer, lesson.dropped)
         return lesson.label
 
     def correct(self, features: Features, old: Any, new: Any, answer: Answer) -> Any:
         self.model.relabel_one(features, old, new)
-        new = next(
-            (each for each in answer.probabilities if label_key(each) == label_key(new)), new
-        )
+        new = next((each for each in answer.probabilities if is_same_label(each, new)), new)
         for scores in filter(None, (self.scores, self.pooled)):
             scores.correct(old, new, answer)
         if self._threshold:

@@ -1,6 +1,6 @@
 """`streamtree cluster`, beside a Quix application that keeps river's Hoeffding tree in a dict.
 
-    python -m benchmarks.cluster [--records N] [--held N] [--keys N]
+    python -m benchmarks.cluster [--records N] [--held N] [--keys N] [--quick]
 
 Starts its own broker, as the tests do, and reads /proc, so it runs on Linux. A worker's CPU time
 covers all its threads, from after a warm-up to the commit of the last record.
@@ -8,6 +8,8 @@ covers all its threads, from after a warm-up to the commit of the last record.
 
 import argparse
 import contextlib
+import functools
+import json
 import os
 import subprocess
 import sys
@@ -21,6 +23,7 @@ from tests.kafka.broker import shared_broker, wait_until
 PARTITIONS = 4
 RECORDS_PER_SMALL_KEY = 20
 HOUR = 3_600
+LABEL_DELAY = 5_000  # records
 
 # Exactly-once like ours, but it keeps no state: a dead worker's models are gone.
 PEER = """
@@ -46,16 +49,20 @@ app.run()
 
 
 class Job:
-    def __init__(self, broker, partitions=PARTITIONS):
+    def __init__(self, broker, partitions=PARTITIONS, late=False):
         self.broker, self.name, self.sent = broker, broker.name("benchmark"), 0
-        self.source, self.output = (broker.topic(stem, partitions) for stem in ("in", "out"))
+        topics = (broker.topic(stem, partitions) for stem in ("in", "labels", "out"))
+        self.source, self.labels, self.output = topics
+        self.late = late
         self.running = []
+        self.started = int(time.time() - HOUR) * 1_000  # a record for each millisecond since
 
     def worker(self, *flags):
         address = self.broker.address
         return [
             *("-m", "streamtree", "cluster", address(self.source), "--name", self.name),
             *("--target", "label", "--id", "id", "--predictions", address(self.output), *flags),
+            *(("--labels", address(self.labels)) if self.late else ()),
         ]
 
     def peer(self):
@@ -91,7 +98,14 @@ class Job:
         producer, partitions = self.broker.producer(), len(self.broker.partitions(self.source))
         for number, value in enumerate(values):
             key = number % keys
-            producer.produce(self.source, value, b"tenant-%d" % key, key % partitions)
+            send = functools.partial(producer.produce, key=b"tenant-%d" % key)
+            stamp = self.started + self.sent + number
+            if self.late:
+                record = json.loads(value) | {"id": self.sent + number}
+                label = json.dumps({"id": record["id"], "label": record.pop("label")})
+                send(self.labels, label, partition=key % partitions, timestamp=stamp + LABEL_DELAY)
+                value = json.dumps(record)
+            send(self.source, value, partition=key % partitions, timestamp=stamp)
             if number % 50_000 == 0:
                 producer.flush()
         producer.flush()
@@ -100,7 +114,9 @@ class Job:
     def await_commits(self):
         def done():
             assert all(process.poll() is None for process in self.running), "a worker has failed"
-            return sum(self.broker.committed(self.name, self.source).values()) >= self.sent
+            topics = (self.source, self.labels) if self.late else (self.source,)
+            counts = (sum(self.broker.committed(self.name, topic).values()) for topic in topics)
+            return min(counts) >= self.sent
 
         wait_until(done, "the last commit", HOUR)
 
@@ -115,7 +131,7 @@ class Job:
 
 
 def rates(job, words, workers, keys, values):
-    """Return records per CPU second, and per second."""
+    """Return records per CPU second, and per second, once the models are made."""
     with job.run(words, workers):
         job.await_members()
         job.send(values[: max(2 * keys, 1_000)], keys)
@@ -152,20 +168,25 @@ def main():
     parser.add_argument("--records", type=int, default=400_000, help="for each rate")
     parser.add_argument("--held", type=int, default=1_000_000, help="in the partition taken over")
     parser.add_argument("--keys", type=int, default=10_000, help="in the cases of many keys")
+    parser.add_argument("--quick", action="store_true", help="only many keys against few")
     arguments = parser.parse_args()
     broker, values = shared_broker(), list(messages(arguments.records))
 
-    print("| learner | keys | workers | records per CPU second | records/s |")
-    print("|---|--:|--:|--:|--:|")
-    cases = [(PARTITIONS, 1), (PARTITIONS, 2), (100, 1), (arguments.keys, 1)]
-    for name, keys, workers in [
-        *(("streamtree cluster", *case) for case in cases),
-        ("Quix with river's tree, no recovery", PARTITIONS, 1),
-    ]:
-        job = Job(broker)
-        words = job.worker() if name == "streamtree cluster" else job.peer()
+    print("| learner | labels | keys | workers | records per CPU second | records/s |")
+    print("|---|---|--:|--:|--:|--:|")
+    ours, few, many = "streamtree cluster", PARTITIONS, arguments.keys
+    cases = [(ours, late, keys, 1) for late in (False, True) for keys in (few, many)]
+    if not arguments.quick:
+        cases += [(ours, False, few, 2), (ours, False, 100, 1)]
+        cases += [("Quix with river's tree, no recovery", False, few, 1)]
+    for name, late, keys, workers in cases:
+        job = Job(broker, late=late)
+        words = job.worker() if name == ours else job.peer()
         per_cpu, per_second = rates(job, words, workers, keys, values)
-        print(f"| {name} | {keys:,} | {workers} | {per_cpu:,.0f} | {per_second:,.0f} |", flush=True)
+        case = f"{name} | {'late' if late else 'in the record'} | {keys:,} | {workers}"
+        print(f"| {case} | {per_cpu:,.0f} | {per_second:,.0f} |", flush=True)
+    if arguments.quick:
+        return
 
     print("\n| measure | result |\n|---|--:|")
     for held in (1, arguments.held):

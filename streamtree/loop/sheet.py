@@ -70,8 +70,12 @@ class Sheet:
             None if ids is None else ids[start:stop],
             self.prepared.errors[start:stop],
         )
-        batch = some_rows(self.batch, slice(start, stop))
+        batch = cut_batch(self.batch, start, stop)
         return Sheet(batch, prepared, self.fields, self.has_labels_only)
+
+
+def cut_batch(batch: Batch, start: int, stop: int) -> Batch:
+    return some_rows(batch, slice(start, stop))
 
 
 def some_rows(batch: Batch, rows: slice | list[int]) -> Batch:

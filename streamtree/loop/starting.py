@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import io
 import logging
+from collections.abc import Callable
 from typing import Any
 
 from streamtree.base.model import Model
 from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.estimators import registry
 from streamtree.fields import Fields
+from streamtree.formats.cells import shown
 from streamtree.loop.own_model import OwnModel, call_function, is_own
 from streamtree.loop.saved import SavedJob, load_job
 from streamtree.loop.settings import Settings
@@ -81,9 +83,14 @@ def warm_start(settings: Settings) -> tuple[SavedJob, Fields, Settings]:
         read=dataclasses.replace(settings.read, **inherited),
     )
     fields = new_fields(settings, saved.model)
+    first: dict[str, Any] = {"ignore": [], "features": []}
     if "fields" in saved.state:
-        fields = _carried_on(Fields.from_state(saved.state["fields"]).state(), fields.state())
-    return dataclasses.replace(saved, model=_retuned(saved.model, settings)), fields, settings
+        first = Fields.from_state(saved.state["fields"]).state()
+        fields = _carried_on(first, fields.state())
+    chosen = set(settings.read.features or first["features"])
+    narrows = not {*settings.ignore} <= {*first["ignore"]} or chosen != {*first["features"]}
+    model = _retuned(saved.model, settings, fields.is_feature if narrows else None)
+    return dataclasses.replace(saved, model=model), fields, settings
 
 
 def _read_start(settings: Settings) -> SavedJob:
@@ -99,7 +106,7 @@ def _read_start(settings: Settings) -> SavedJob:
         raise SettingsError(f"cannot read --from-model {path}: {error.strerror}") from None
 
 
-def _retuned(model: Any, settings: Settings) -> Any:
+def _retuned(model: Any, settings: Settings, features: Callable[[Any], bool] | None) -> Any:
     """Return the model that the settings ask for, knowing what this one knows."""
     if isinstance(model, OwnModel):
         if settings.set and settings.set != model.arguments:
@@ -114,15 +121,22 @@ def _retuned(model: Any, settings: Settings) -> Any:
     if type(wanted) is type(model):
         if not is_own(settings.model):
             wanted = model.clone({name: getattr(wanted, name) for name in settings.set})
-        if wanted._get_params() == model._get_params():
+        if features is None and wanted._get_params() == model._get_params():
             return model
     log.info("learning the %d held records under the new settings", model.stats["records_held"])
-    wanted.learn_from(model)
+    wanted.learn_from(model, features=features)
     return wanted
 
 
 def _carried_on(saved: dict[str, Any], own: dict[str, Any]) -> Fields:
     """Keep what was found out about each field, under the roles that this job gives."""
+    known = {entry["field"] for entry in saved["fields"]}
+    for flag in ("nominal", "text"):
+        for name in sorted(known.intersection(own[flag]).difference(saved[flag])):
+            raise SettingsError(
+                f"--from-model has learned {shown(name)} without --{flag}, and must go on so; "
+                "to read it otherwise, learn the records again"
+            )
     roles = {role: own[role] for role in ("target", "id")}
     # The first job's id and target were no features there, and so are none here.
     former = [

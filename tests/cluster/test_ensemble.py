@@ -27,7 +27,7 @@ def members_of(*streams, **settings):
 def predict(ensemble, *records):
     decoded = decode_messages([json.dumps(record).encode() for record in records], ReadOptions())
     prepared = Fields.from_state(ensemble.extras["fields"]).prepare(decoded)
-    return ensemble.process_many(prepared.features, prepared.labels)
+    return ensemble.features_only.process_many(prepared.features, prepared.labels)
 
 
 def test_classes_and_fields_are_pooled_and_an_empty_model_has_no_say():
@@ -44,6 +44,7 @@ def test_regressors_give_the_mean():
     streams = ([{"x": 1, "label": value}] * 5 for value in (2.0, 6.0))
     ensemble = members_of(*streams, [{"x": 1}], model="regressor").ensemble()
     assert predict(ensemble, {"x": 1}).predictions == pytest.approx([4.0])
+    assert ensemble.predict_one({"x": 1}) == pytest.approx(4.0)
 
 
 def test_models_that_have_learned_nothing_predict_nothing():
@@ -51,9 +52,25 @@ def test_models_that_have_learned_nothing_predict_nothing():
     assert predict(ensemble, {"x": 1}).predictions.tolist() == [-1]
 
 
-def test_partitions_that_read_a_field_differently_are_refused():
+def test_each_partition_reads_a_raw_record_in_its_own_way():
+    numbers = [{"x": n, "label": "ab"[n >= 20]} for n in range(40)]
+    ensemble = members_of(
+        numbers, [{"x": "none yet", "label": "a"}, *numbers], model="id5r"
+    ).ensemble()
+    assert ensemble.predict_proba_one({"x": 30}) == {"a": 0, "b": 1}
     with pytest.raises(FormatError, match="disagree on the kind of the field x"):
-        members_of([{"x": 1, "label": "a"}], [{"x": "one", "label": "a"}]).ensemble()
+        predict(ensemble, {"x": 30})
+
+
+@pytest.mark.parametrize("labels", [(10, 2), ("10", "2"), ("a", True)])
+def test_a_tie_goes_as_in_a_snapshot_one_by_one_and_in_frames(labels):
+    records = [{"x": 1, "label": label} for label in labels]
+    alone = members_of(records, model="id5r").ensemble()
+    ensemble = members_of(records[:1], records[1:], model="id5r").ensemble()
+    outcome = predict(ensemble, {"x": 1})
+    assert ensemble.predict_one({"x": 1}) == alone.predict_one({"x": 1})
+    assert outcome.classes[outcome.predictions[0]] == alone.predict_one({"x": 1})
+    assert ensemble.predict_proba_one({"x": 1}) == alone.predict_proba_one({"x": 1})
 
 
 def test_models_of_keys_are_not_averaged():

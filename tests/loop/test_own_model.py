@@ -36,7 +36,7 @@ def two_classes(count, no=0, yes=1):
 def test_a_pipeline_learns_late_labels_across_restarts_as_in_a_plain_loop():
     records, events = two_classes(400), []
     for number, record in enumerate(records):
-        events += [unlabelled(record), *map(label_of, records[:max(number - 19, 0)][-1:])]
+        events += [unlabelled(record), *map(label_of, records[: max(number - 19, 0)][-1:])]
     for count in (150, 500, len(events)):
         source = write_jsonl("in.jsonl", events[:count])
         result = run(source, *JOB, *own("aggregates"), "--set", "max_depth=3", "--checkpoint", "c")

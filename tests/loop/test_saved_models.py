@@ -130,6 +130,7 @@ def test_fields_are_read_as_the_first_job_read_them():
         (("--from-model", "old.csv"), "not a saved streamtree model"),
         (("--from-model", "."), "holds no checkpoint"),
         (("--from-model", "m", "--model", "regressor"), "cannot become"),
+        (("--from-model", "m", "--nominal", "x"), "without --nominal"),
         (("--save-model", "m"), "--overwrite"),
         (("--save-model", "old.csv", "--overwrite"), "no saved model"),
         (("--save-model", "nowhere/m"), "a folder that can be written"),

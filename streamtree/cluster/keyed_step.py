@@ -4,15 +4,17 @@ import dataclasses
 import hashlib
 import io
 import urllib.parse
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from streamtree.base.labels import label_key
 from streamtree.cluster.layouts import layout_of, shared_fields
+from streamtree.cluster.spellings import Spellings
 from streamtree.errors import SettingsError
+from streamtree.fields import Fields
 from streamtree.loop.saved import read_model
 from streamtree.loop.settings import Settings
-from streamtree.loop.sheet import Sheet
+from streamtree.loop.sheet import Row, Sheet
 from streamtree.loop.starting import new_fields, new_model
 from streamtree.loop.step import Step
 
@@ -24,34 +26,37 @@ class KeyedStep(Step):
     """Shares its fields with the models that read theirs alike."""
 
     layout: bytes
+    spellings: Spellings
+
+    def share_fields(self) -> None:
+        """Trade fields of its own for shared ones."""
+        self.spellings = Spellings(self.fields.state())
+        self.adopt(layout_of(self.fields))
+
+    def _fields_state(self) -> dict[str, Any]:
+        return self.spellings.added_to(self.fields.state())
+
+    def take_rows(self, rows: Iterable[Row]) -> None:
+        super().take_rows(map(self._respelled, rows))
+
+    def _respelled(self, row: Row) -> Row:
+        self.spellings.respell(row.features, self.fields)
+        return row
 
     def adopt(self, layout: bytes) -> None:
         self.layout, self.fields = shared_fields(layout)
 
     def _spelled(self, label: Any) -> Any:
-        """Make `YES` the model's `yes`, as fields that were its own would."""
-        label = super()._spelled(label)
-        if type(label) is not str or label in (classes := self.model.classes):
-            return label
-        if self.fields.target in self.settings.nominal:
-            return label
-        same = (
-            each for each in classes if type(each) is str and label_key(each) == label_key(label)
-        )
-        return next(same, label)
+        return super()._spelled(self.spellings.label(label))
 
     def _takes_frame(self, sheet: Sheet) -> bool:
-        if not super()._takes_frame(sheet):
-            return False
-        labels = sheet.prepared.labels
-        if labels.dtype.is_numeric():
-            return True
-        words = {label for label in labels.to_list() if type(label) is str}
-        return words <= set(self.model.classes)
+        return super()._takes_frame(sheet) and self.spellings.leave_alone(
+            sheet.prepared, self.fields
+        )
 
     def restore(self, file: BinaryIO) -> None:
         super().restore(file)
-        self.adopt(layout_of(self.fields))
+        self.share_fields()
 
 
 def model_file(folder: str, name: str) -> Path:
@@ -76,31 +81,36 @@ class Origins:
         self.settings = dataclasses.replace(first.settings, from_model=None)
         self.is_regression = first.model.is_regressor
         self._image: bytes | None = None
-        self._blank_layout = self._layout = layout_of(new_fields(self.settings, first.model))
+        self._blank = self._first = _start(new_fields(self.settings, first.model))
         if source and not example:
             first.model.write(image := io.BytesIO())
-            self._image, self._layout = image.getvalue(), layout_of(first.fields)
+            self._image, self._first = image.getvalue(), _start(first.fields)
         if settings.save_model:
             _make_folder(settings.save_model)
 
     def blank(self, settings: Settings) -> KeyedStep:
-        return _keyed(new_model(settings), self._blank_layout, settings)
+        return _keyed(new_model(settings), *self._blank, settings)
 
     def warm(self, settings: Settings, name: str) -> KeyedStep | None:
         """Return the step that --from-model gives a new key, if it gives one."""
         if self._image is not None:
             return _keyed(
-                read_model(io.BytesIO(self._image), settings.model), self._layout, settings
+                read_model(io.BytesIO(self._image), settings.model), *self._first, settings
             )
         if self._folder is None or not (path := model_file(self._folder, name)).exists():
             return None
         step = KeyedStep.from_settings(dataclasses.replace(settings, from_model=str(path)))
-        step.adopt(layout_of(step.fields))
+        step.share_fields()
         return step
 
 
-def _keyed(model: Any, layout: bytes, settings: Settings) -> KeyedStep:
+def _start(fields: Fields) -> tuple[bytes, dict[str, Any]]:
+    return layout_of(fields), fields.state()
+
+
+def _keyed(model: Any, layout: bytes, state: dict[str, Any], settings: Settings) -> KeyedStep:
     step = KeyedStep(model, shared_fields(layout)[1], settings)
+    step.spellings = Spellings(state)
     step.adopt(layout)
     return step
 

@@ -27,9 +27,11 @@ def layout_of(fields: Fields) -> bytes:
     # The check for a continuous target counts labels, which would set every model apart. It is
     # made on a partition's first batch instead; later, one tenant could stop all the others.
     state["labels"]["watched"] = 2**31
-    # So would the words that each has met. `KeyedStep` folds the case of labels itself.
+    # So would the words that each has met. `KeyedStep` folds their case itself.
     state["labels"]["capitals"] = None
-    state["folds_case"] = any("capitals" in entry for entry in state["fields"])  # --from-model
+    state["folds_case"] = False
+    for entry in state["fields"]:
+        entry.pop("capitals", None)
     return jsonio.dumps_sorted(state)
 
 

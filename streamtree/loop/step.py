@@ -348,7 +348,10 @@ class Step(Totals):
             "drifts": self._drifts,
         }
         read = self.settings.read_options()
-        return self.model.snapshot({"fields": self.fields.state(), "read": read, "run": run})
+        return self.model.snapshot({"fields": self._fields_state(), "read": read, "run": run})
+
+    def _fields_state(self) -> dict[str, Any]:
+        return self.fields.state()
 
     def _positive(self) -> Any:
         return self.scores.figures().get("positive", self.settings.positive)
@@ -357,7 +360,7 @@ class Step(Totals):
         """Return what another job needs in order to go on from this one."""
         return {
             "version": saved.STATE_VERSION,
-            "fields": self.fields.state(),
+            "fields": self._fields_state(),
             "read": self.settings.read_options(),
             "positive": self._positive(),
             "late": self.late.state(),

@@ -177,6 +177,23 @@ def test_each_key_keeps_its_own_spelling_of_a_label(count):
     assert classes == [["Yes", "no"], ["yes", "No"]]
 
 
+@pytest.mark.parametrize("size", [5, 900])
+def test_each_key_reads_a_word_in_any_case_as_it_first_saw_it(size):
+    rng, first = random.Random(0), {b"a": str.title, b"b": str.upper}
+    clean, typed = [], []
+    for number in range(2_700):
+        key, shop = rng.choice([*first]), rng.choice(["grocer", "garage"])
+        record = {"id": number, "shop": first[key](shop), "label": shop == "garage"}
+        record |= {"coupon": record["shop"]} if number < 50 or number % 97 == 0 else {}
+        clean.append((key, record))
+        field = "coupon" if "coupon" in record else "shop"
+        typed.append((key, record | {field: shop} if number > 900 and number % 2 else record))
+    benches = Bench(), Bench()
+    for bench, pairs in zip(benches, (clean, typed), strict=True):
+        bench.feed_in_batches(pairs, [size], restarts=size / 1_000)
+    assert benches[0].predictions == benches[1].predictions
+
+
 def test_judging_fields_takes_no_more_calls_for_more_keys(monkeypatch):
     prepare, calls = Layouts.prepare, []
     monkeypatch.setattr(Layouts, "prepare", lambda *given: calls.append(1) or prepare(*given))

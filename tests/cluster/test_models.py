@@ -118,7 +118,7 @@ def test_models_that_begin_together_judge_their_fields_as_they_would_alone(read)
     bench = Bench(id=None, read=read)
     bench.feed([(b"%d" % key, value) for key, value in enumerate(values)])
     for key, value in enumerate(values):
-        alone, ours = Fields("label"), bench.models.held[0, b"%d" % key].step.fields.state()
+        alone, ours = Fields("label"), bench.models.held[0, b"%d" % key].step._fields_state()
         alone.prepare(decode_messages([value], read))
         ours["labels"]["watched"] = alone.state()["labels"]["watched"]
         assert ours == alone.state(), value

@@ -86,6 +86,8 @@ def _fit_records(model: Model) -> None:
     n_columns = sparse_choice(model.store)
     size_record(model.record, n_columns)
     size_record(model.predicted, n_columns)
+    for number in range(model.store.n_trees):
+        size_record(model.trees[number].work.record, n_columns)
     model.last_order = resized(model.last_order, n_columns)
     for place in range(n_columns):
         model.last_order[place] = 0

@@ -72,12 +72,11 @@ def _pandas_column(series: Any, as_numbers: bool) -> Column:
 
 def read_labels(y: Any, *, as_numbers: bool) -> Column:
     """Read a series or sequence. Without `as_numbers`, numbers are coded as any other value is."""
+    y = nw.to_native(y, pass_through=True)
     if nw.dependencies.is_pandas_series(y):  # narwhals takes long to type a column of objects
         return _pandas_column(y, as_numbers)
     series = nw.from_native(y, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
-        if series.implementation.is_pandas():
-            return _pandas_column(series.to_native(), as_numbers)
         return _polars_column(series.to_polars(), as_numbers)
     if as_numbers and isinstance(y, np.ndarray) and y.dtype.kind in "iuf":
         return Column(y.astype(np.float64))

@@ -90,3 +90,21 @@ def sparse_stream(seed, length, regression=False):
             (x, y + 0.25 * (step % 3) if regression else y, generator.randint(1, heaviest))
         )
     return records
+
+
+def word_stream(seed, length, regression=False, n_words=60):
+    """Bags of words, some counted and some nominal, whose vocabulary shifts as the stream goes."""
+    generator, records = random.Random(seed), []
+    weights = generator.choice([[1], [1, 2], [0.25, 1, 2.5]])
+    for step in range(length):
+        shift = step * n_words // length // 2
+        words = [int(n_words * generator.random() ** 2) + shift for _ in range(step % 5)]
+        x = {
+            f"w{word}": "ab"[step % 2] if word % 4 == 3 else generator.choice([1, 1, 2])
+            for word in words
+        }
+        y = generator.randrange(3) if generator.random() < 0.1 else any(w % 7 == 0 for w in words)
+        if step > length // 3:
+            x["late"] = generator.randrange(3)
+        records.append((x, y + 0.25 * (step % 3) * regression, generator.choice(weights)))
+    return [(x, y if regression else int(y), w) for x, y, w in records]

@@ -97,6 +97,15 @@ def test_the_cut_is_where_the_errors_rose():
 
 
 @pytest.mark.parametrize("name", DETECTORS)
+def test_every_detector_finds_a_rise_in_errors(name):
+    X, y = flipping(2000, 2000)
+    y[1500:] = np.random.default_rng(1).permutation(y[1500:])
+    detector = {"name": name, "seed": 1} if name == "kswin" else name
+    drifts = build_model("iti", {"drift_detector": detector}).process_many(X, y).drifts
+    assert 1500 <= drifts[0].row < 1800
+
+
+@pytest.mark.parametrize("name", DETECTORS)
 def test_every_detector_resumes_from_a_saved_model(name):
     X, y = flipping(900, 500)
     detector = {"name": name, "seed": 1} if name == "kswin" else name

@@ -7,7 +7,7 @@ from streamtree.engine.jit.primitives import resized, with_width
 from streamtree.engine.tree.layout import LEAF, NONE, Tree
 from streamtree.engine.tree.ledgers import close_all_ledgers
 from streamtree.engine.tree.nodes import clear_search, start_node
-from streamtree.engine.tree.records import choice_of, size_record, sparse_choice
+from streamtree.engine.tree.records import choice_of, sparse_choice
 from streamtree.engine.tree.statistics import count_row, update_cost
 
 
@@ -26,7 +26,6 @@ def fit_to_columns(tree: Tree) -> None:
     work.batched = resized(work.batched, width)
     work.tests = resized(work.tests, width)
     work.tally.starts = resized(work.tally.starts, width)
-    size_record(work.record, width - 1)
 
 
 @kernel

@@ -47,7 +47,7 @@ class Meanings:
         if word := word_of(feature):
             return Meaning("word", *word)
         # A user's own name may end in "(hour)" too, so the field must be a known one.
-        field, face = face_of(feature) or (None, "")
+        field, face = face_of(feature) or ("", "")
         if field in self._fields and face in TIME_PARTS:
             return Meaning("date" if face == "time" else face, field)
         return None

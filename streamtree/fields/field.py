@@ -34,7 +34,7 @@ from streamtree.fields.times import (
     time_in,
     time_parts,
 )
-from streamtree.fields.words import is_free_text, may_repeat, words_in
+from streamtree.fields.words import LONG_TEXT, is_free_text, may_repeat, words_in
 from streamtree.formats.cells import as_text, whole_if_exact
 
 _DIGIT = re.compile(r"\d")
@@ -79,7 +79,9 @@ class Field:
 
     def read(self, value: Cell, conventions: Conventions) -> Reading:
         """Return a value's features. The caller must not change them."""
-        if type(value) is str and len(value) <= _MAX_CACHED_TEXT and self.kind.name != TIME:
+        if self.kind.name != TIME and (
+            type(value) is bool or (type(value) is str and len(value) <= _MAX_CACHED_TEXT)
+        ):
             return _cached_reading(self, value, conventions)
         return self._read(value, conventions)
 
@@ -112,7 +114,10 @@ class Field:
         if kind.name != TEXT and not is_free_text(text):
             return self._of_category(text)
         reading = self._of_words(words := words_in(text))
-        return reading | self._of_category(text) if may_repeat(text, words) else reading
+        if may_repeat(text, words):
+            return reading | self._of_category(text)
+        reading[self.category] = LONG_TEXT
+        return reading
 
     def _of_measure(self, text: str, conventions: Conventions) -> Reading | None:
         """Read a time or a number, or return None if the text is neither."""

@@ -13,6 +13,8 @@ _QUANTITY = re.compile(
     rf"([-+\u2212(]?)({CURRENCY})? ?([-+\u2212]?[\d.,][\d.,'\u2019\s]*?[-)]?)"
     rf"\s?(%|{CURRENCY}|(?:°|{_LETTER})(?:/|{_LETTER}){{0,6}})?"
 )
+# As East Asian keyboards type the characters of ASCII.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _MAX_QUANTITY = 60  # characters
 # As Go and Prometheus write durations: 1h2m3.5s.
 _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|[dhms]) ?")
@@ -48,6 +50,8 @@ def quantity_in(text: str, decimal: str | None) -> tuple[float, str] | None:
         return number, ""
     if len(text) > _MAX_QUANTITY:
         return None
+    if not text.isascii():
+        text = text.translate(_FULL_WIDTH)
     if match := _QUANTITY.fullmatch(text):
         sign, before, digits, after = match.groups("")
         number = None if before and after else _dressed(sign + digits, decimal)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from streamtree.fields.units import CURRENCY
+from streamtree.formats.spellings import COLOUR_CODE
 
 # Later words of one value are passed over.
 MAX_WORDS = 10_000
@@ -17,6 +18,8 @@ _MAC_OR_IPV6 = r"[0-9a-fA-F]{1,4}(?:::?[0-9a-fA-F]{1,4}){3,7}"
 _TOKEN = re.compile(f"{_UUID}|{_MAC_OR_IPV6}|[{_UNSPACED}]+|[^{_BREAKS}{_UNSPACED}]+|{CURRENCY}")
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 ID = "<id>"
+# The category of a text that is not one itself, so that its field does not seem to be missing.
+LONG_TEXT = "<long text>"
 _MAX_LETTERS = 30
 _MAX_DIGITS = 12
 # A token with digits is a word only if it is a number, with a unit or a short name: 30ms, db12.
@@ -53,6 +56,8 @@ def may_repeat(text: str, words: list[str]) -> bool:
 
 def words_in(text: str) -> list[str]:
     """Return the different words in lower case, each digit as 0 and each id as `ID`."""
+    if "\x1b" in text:
+        text = re.sub(COLOUR_CODE, "", text)
     if text.isascii():
         tokens = _TOKEN.findall(text)
     else:

@@ -16,6 +16,7 @@ from streamtree.formats.line_format import LineFormat, lenient
 from streamtree.formats.logfmt import LOGFMT_LINE, Logfmt
 from streamtree.formats.options import ReadOptions
 from streamtree.formats.patterns import Pattern
+from streamtree.formats.spellings import COLOUR_CODE
 from streamtree.formats.syslog import SYSLOG_LOOK, Syslog
 from streamtree.formats.table_layout import open_table
 
@@ -121,7 +122,8 @@ def _require_text(head: list[bytes]) -> None:
 
 def _studied(head: list[bytes]) -> pl.DataFrame:
     lines = [line for line in map(bytes.strip, head[: 10 * _LINES_STUDIED]) if line[:1] not in b"#"]
-    return pl.Series("line", map(lenient, lines[:_LINES_STUDIED]), dtype=pl.String).to_frame()
+    studied = pl.Series("line", map(lenient, lines[:_LINES_STUDIED]), dtype=pl.String)
+    return studied.str.replace_all(COLOUR_CODE, "").to_frame()
 
 
 def _by_content(head: list[bytes]) -> str | None:

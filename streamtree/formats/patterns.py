@@ -8,8 +8,7 @@ from streamtree.base.escape import printable
 from streamtree.errors import SettingsError
 from streamtree.formats.decoded import Context, field_names, frame_of_cells, nulls
 from streamtree.formats.line_format import LineFormat
-
-_COLOUR_CODE = r"\x1b\[[0-9;]*m"
+from streamtree.formats.spellings import COLOUR_CODE
 
 
 class Pattern(LineFormat):
@@ -32,7 +31,7 @@ class Pattern(LineFormat):
         rows = self._match(text, pl.int_range(len(text), eager=True), columns)
         if len(rows):
             # Only after a miss, since a pattern may spell these characters out.
-            visible = text.gather(rows).str.replace_all(_COLOUR_CODE, "").str.strip_chars_end()
+            visible = text.gather(rows).str.replace_all(COLOUR_CODE, "").str.strip_chars_end()
             rows = self._match(visible, rows, columns, len(text))
         return pl.DataFrame(columns), dict.fromkeys(rows, self.mismatch)
 

@@ -1,10 +1,11 @@
-"""How people write numbers and missing values."""
+"""How people write numbers, missing values and colours."""
 
 import polars as pl
 
 from streamtree.errors import SettingsError
 from streamtree.formats.cells import shown
 
+COLOUR_CODE = r"\x1b\[[0-9;]*m"
 _SPACES = " \u00a0\u202f"
 # Missing in any column of untyped text. "None" is absent: it is a real category too often.
 MISSING = (

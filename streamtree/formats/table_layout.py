@@ -175,7 +175,8 @@ def _heads_numbers(top: Row, below: list[Row]) -> bool:
 
 def _holds_units(row: Row, below: list[Row]) -> bool:
     """Whether the row under a header has only units above numbers, and no record's values."""
-    filled = [(cell, values) for cell, values in _columns_below(row, below) if cell]
+    # A dash stands where a column has no unit.
+    filled = [(cell, values) for cell, values in _columns_below(row, below) if cell.strip("-")]
     above_numbers = [
         cell for cell, values in filled if values and all(map(_NUMBER.fullmatch, values))
     ]

@@ -52,6 +52,13 @@ def test_a_batch_is_as_large_as_its_values(stream):
         assert frame.estimated_size() < 64 * sum(map(len, expected))
 
 
+def test_logfmt_with_a_new_key_each_is_as_large_as_its_values():
+    lines = [f"a={n} key{n}={n}".encode() for n in range(N_RECORDS)]
+    decoded = decode_messages(lines, ReadOptions(format="logfmt"), partial=True)
+    assert feature_dicts(Fields("label").prepare(decoded).features, N_RECORDS) == a_new_key_each()
+    assert decoded.fields.estimated_size() < 64 * 2 * N_RECORDS
+
+
 @pytest.mark.parametrize("limit", [1, 300])
 def test_ever_new_keys_are_all_read_but_not_all_remembered(monkeypatch, limit):
     monkeypatch.setattr(features, "MAX_REMEMBERED", 5)

@@ -42,6 +42,7 @@ def test_codes_stay_as_they_are(column, cells):
     [
         (["$1,200.50", "-$3.25"], [1200.5, -3.25]),
         (["12%", "7 %"], [12, 7]),
+        (["\uff12\uff15\uff0e\uff15", "\uff0d\uff17"], [25.5, -7]),
         (["1.5 kg", "2 kg", "n/a"], [1.5, 2, None]),
         (["inf", "-1e3", "+.5"], [float("inf"), -1000, 0.5]),
         (["TRUE", "true", "False"], ["true", "true", "false"]),

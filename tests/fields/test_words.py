@@ -25,6 +25,7 @@ def of_text(text, fields=None):
     [
         ("Timeout after 30ms on db12, timeout!", "timeout after 00ms on db00"),
         ("/api/v2/users/81234?debug=1", "api v0 users 00000 debug 0"),
+        ("\x1b[31mdisk is full again\x1b[0m", "disk is full again"),
         ("curl/8.5.0", "curl 0"),
         ("Win £900 now, call 09061701461", "win £ 000 now call 00000000000"),
         ("lost lease 9f8e7d6c5b of aa:bb:cc:dd:ee:ff", "lost lease <id> of"),
@@ -57,6 +58,11 @@ def test_text_is_found_after_a_short_first_value():
     assert words(row) == {"the", "disk", "is", "nearly", "full", "again"}
 
 
+def test_a_field_that_holds_text_is_never_missing():
+    rows = consume(messages([{"x": "disk is nearly full"}, {"x": "the disk is nearly full again"}]))
+    assert [row.features["x"] for row in rows] == ["disk is nearly full", "<long text>"]
+
+
 def test_numbers_and_ids_in_messages_do_not_flood_the_model():
     rng = random.Random(0)
     texts = [
@@ -73,7 +79,7 @@ def test_a_huge_text_gives_a_bounded_number_of_words():
     text = " ".join(
         "".join(chr(103 + int(digit)) for digit in str(n)) for n in range(2 * MAX_WORDS)
     )
-    assert len(of_text(text).features) == MAX_WORDS
+    assert len(words(of_text(text))) == MAX_WORDS
 
 
 def test_an_access_logs_paths_and_agents_are_split(save):

@@ -95,7 +95,14 @@ def test_a_header_padded_for_one_long_row_is_the_header(save, before):
 
 @pytest.mark.parametrize(
     ("row", "is_record"),
-    [("$,kg,", False), ("(EUR),m/s,-", False), ("pending,,b", True), ("$,kg,a", True)],
+    [
+        ("$,kg,", False),
+        ("$,-,", False),
+        ("-,-,a", True),
+        ("(EUR),m/s,-", False),
+        ("pending,,b", True),
+        ("$,kg,a", True),
+    ],
 )
 def test_a_row_of_units_is_no_record(save, row, is_record):
     assert len(decode(save(f"price,size,label\n{row}\n1,2,a\n3,4,a\n"))) == 2 + is_record

@@ -256,6 +256,19 @@ def test_logfmt_is_recognised(save):
     assert rows[2] == Row({"took": 0.002}, "y", None, None, 3)
 
 
+@pytest.mark.parametrize(
+    "line", ['\x1b[32ma\x1b[0m=1 b="x y" label=z\x1b[0m', 'a=1\xa0 b="x y"\xa0 label=z']
+)
+def test_logfmt_may_be_copied_from_a_terminal_or_a_page(save, line):
+    assert read(save(line, "app.log")) == [Row({"a": 1, "b": "x y"}, "z", None, None, 1)]
+
+
+@pytest.mark.parametrize("option", [{"table": "Sheet1"}, {"header_line": 2}])
+def test_an_option_for_files_is_refused_for_messages(option):
+    with pytest.raises(SettingsError, match=r"--(table|header-line) is for files"):
+        consume([b"{}"], **option)
+
+
 def test_a_pattern_names_the_fields(save):
     path = save("INFO took 12\n  at somewhere\nWARN took 7 (slow)\n", "app.log")
     rows = read(path, pattern=r"^(?P<label>[A-Z]+) (took) (?P<ms>\d+)")

@@ -1,6 +1,7 @@
 """Reading the fields that have columns: the usual cells at once, and each other value once."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 from streamtree.fields import shortcuts
 from streamtree.fields.conventions import Conventions
 from streamtree.fields.field import Field
-from streamtree.fields.frames import Reading, entries, sparse_features
+from streamtree.fields.frames import Reading, sparse_features
 from streamtree.fields.kinds import TIME, Cell
 from streamtree.formats.cells import MIXED, as_text, types_of, values_of
 from streamtree.formats.decoded import spread
@@ -129,8 +130,10 @@ def _faces(field: Field, readings: list[Reading]) -> Faces:
         dtype = pl.String if face == field.category else pl.Float64
         faces[face] = pl.Series([reading.get(face) for reading in readings], dtype=dtype)
     if len(names) > len(faces):
-        words = entries(readings, np.arange(len(readings)))
-        words = words.filter(~words["name"].is_in([*faces])) if faces else words
+        rows = np.arange(len(readings), dtype=np.uint32).repeat(list(map(len, readings)))
+        listed = pl.Series(list(chain.from_iterable(readings)), dtype=pl.String)
+        words = pl.DataFrame({"row": rows, "name": listed}).filter(~listed.is_in(field.faces))
+        words = words.with_columns(number=1.0, category=pl.lit(None, pl.String))
         faces[_WORDS + field.name] = sparse_features(len(readings), words)
     return faces
 

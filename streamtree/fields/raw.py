@@ -21,7 +21,7 @@ from streamtree.fields.field import Field
 from streamtree.fields.fields import Fields
 from streamtree.fields.frames import SPARSE_FEATURES
 from streamtree.fields.kinds import Cell
-from streamtree.formats.cells import column_of
+from streamtree.formats.cells import EXACT_FLOATS, column_of
 from streamtree.formats.decoded import (
     MAX_FIELDS,
     MAX_NAME_LENGTH,
@@ -56,29 +56,39 @@ class RawReader:
         # The fields in which a number is the feature of the same name.
         numeric = (name for name, f in self._fields.items() if f.is_numeric and f.number == name)
         self._numeric = frozenset(() if self._conventions.markers else numeric)
+        self._is_full = self._features.is_full
 
     def features_of(self, record: Any) -> dict[Any, Any]:
         if type(record) is not dict or self._unwrapper.may_unwrap(record):
             record = self._unwrapper.unwrap_one(flat_record(record))
         features: dict[Any, Any] = {}
+        if others := self._read_cells(record, features):
+            flat = flat_record(others)
+            if not others.keys() >= flat.keys() & record.keys():
+                flat_record(record)  # which refuses a name that is given two ways
+            self._read_cells(flat, features)
+        return features
+
+    def _read_cells(self, record: dict[Any, Any], features: dict[Any, Any]) -> dict[Any, Any]:
+        """Add the features of the plain values, and return the members that are not plain."""
+        others = {}
         numeric, fields, conventions = self._numeric, self._fields, self._conventions
         for name, value in record.items():
             sort = type(value)
-            if sort is float and name in numeric:
+            if name in numeric and (sort is float or (sort is int and abs(value) < EXACT_FLOATS)):
                 features[name] = value
             elif sort in _CELLS and type(name) is str:
-                if field := fields.get(name) or self._late_field(name):
+                if field := fields.get(name) or (self._is_full and self._late_field(name)):
                     features |= field.read(value, conventions)
                 else:
                     features[name] = value
             elif value is not None:
-                return self.features_of(flat_record(record))
-        return features
+                others[name] = value
+        return others
 
     def _late_field(self, name: str) -> Field | None:
         """Return a field that the job read without remembering it."""
-        is_late = self._features.is_full and not self._is_feature(name)
-        return self._features.find(name) if is_late else None
+        return None if self._is_feature(name) else self._features.find(name)
 
     def frame_of(self, X: Any) -> tuple[Any, dict[int, str]]:
         """Return a frame's features, and a reason for each row that holds no record."""

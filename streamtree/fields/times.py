@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,10 @@ _REWRITES = {
     style: functools.partial(re.compile(pattern).sub, replacement.replace("$", "\\"))
     for style, (pattern, replacement) in STYLES.items()
 }
+# The commonest style, which Python reads quickest. It would take the hour 24 as well.
+_ISO = re.compile(r"(?a)\d{4}-\d\d-\d\d[T ](?!24)\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?")
+_EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _SECOND, _HOUR, _DAY = 10**6, 3600 * 10**6, 86_400 * 10**6
 # A number is taken for a time only if it lies from 1990 to 2100.
 _EPOCH_SECONDS = 631_152_000, 4_102_444_800
@@ -121,6 +126,13 @@ def date_order(texts: Iterable[str]) -> str:
 
 def time_in(text: str, order: str, style: str) -> int | None:
     """Read stripped text, or return None. `order` is one of `_ORDERS` if it is known."""
+    if not style and _ISO.fullmatch(text):
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:  # such as a leap second
+            pass
+        else:
+            return (moment - _EPOCHS[moment.tzinfo is not None]) // _MICROSECOND
     match = _ONE_TIMESTAMP.match(_REWRITES[style](text) if style else text)
     if match is None:
         return None

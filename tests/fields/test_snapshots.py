@@ -111,6 +111,7 @@ def test_a_record_past_a_limit_is_refused(job):
     for record, reason in (
         (endless, "nested deeper"),
         ([1], "a dict"),
+        ({"user.age": 1, "user": {"age": 2}}, "two fields are named"),
         ({"a": [0] * 10**6}, "limit"),
     ):
         with pytest.raises(RecordError, match=reason):

@@ -5,11 +5,11 @@ import gzip
 import ssl
 
 import pytest
-from tests.kafka.test_security import certificate
 
 from streamtree.errors import SettingsError, StreamtreeError, Unavailable
 from streamtree.formats import ReadOptions
 from streamtree.formats.messages import MessageDecoder
+from tests.kafka.test_managed import certificate
 from tests.registry.producing import decode, record
 from tests.registry.servers import Front
 

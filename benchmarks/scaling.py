@@ -1,6 +1,6 @@
 """How time and memory grow on synthetic streams, and how long start-up takes.
 
-python -m benchmarks.scaling [--only growth pauses window start]
+python -m benchmarks.scaling [--only growth pauses window runs start]
 """
 
 import io
@@ -12,12 +12,20 @@ import time
 from pathlib import Path
 
 import numpy as np
+from river.datasets import synth
 
 from benchmarks import harness
-from benchmarks.harness import noisy, print_table
+from benchmarks.harness import Data, noisy, print_table
 from streamtree import ITIClassifier
+from tests.model.shapes import Shape
 
 MILLION = 1_000_000
+WINDOWS, AFTER = (1000, 30_000, MILLION), 300_000
+SHAPES = {
+    "a + b > 1, no noise": Shape(),
+    "the same, 20% noise": Shape(noise=0.2),
+    "the same, one in 500": Shape(rare=0.002),
+}
 
 
 def growth(arguments):
@@ -26,7 +34,7 @@ def growth(arguments):
             model, spent = ITIClassifier(window=None), 0.0
             for seed in range(count // 100_000):
                 spent += harness.as_frame(model, noisy(100_000, seed=seed)) / 10
-            yield count, spent, model._raw_memory_usage / (80 * count)
+            yield count, spent, model.memory_bytes / (80 * count)
 
     print_table(["noisy records held", "seconds", "memory, as a multiple of the values"], rows())
 
@@ -47,13 +55,37 @@ def pauses(arguments):
 
 
 def window(arguments):
-    def rows():
-        for size in (1000, 10_000, 100_000, MILLION):
-            growing = harness.as_frame(model := ITIClassifier(window=size), noisy(size))
-            full = harness.as_frame(model, noisy(max(size, 100_000), seed=1))
-            yield size, growing, full, full / growing
+    """One by one: while the window fills, and over the next 300,000 records."""
 
-    print_table(["window", "µs a record, growing", "full", "ratio"], rows())
+    def streams(count):
+        yield "10 numbers, 10% noise", noisy(count)
+        yield "river's SEA", Data.of_records("", synth.SEA(seed=1).take(count))
+        for name, shape in SHAPES.items():
+            yield name, Data("", *shape.stream(count))
+
+    def row(name, data):
+        yield name
+        for size in WINDOWS:
+            model = ITIClassifier(window=size)
+            filling = harness.one_by_one(model, data.head(size)).microseconds
+            later = Data("", data.X[size:][:AFTER], data.y[size:][:AFTER])
+            full = harness.one_by_one(model, later).microseconds
+            yield f"{harness.cell(filling)} / {harness.cell(full)} ({full / filling:.1f}x)"
+
+    header = ["µs a record, filling / full", *(f"window of {size:,}" for size in WINDOWS)]
+    print_table(header, (list(row(*each)) for each in streams(MILLION + AFTER)))
+
+
+def runs(arguments):
+    """A timestamp, and a label that flips every 50 records."""
+
+    def row(count):
+        model, data = ITIClassifier(), Data("", *Shape(concept="runs").stream(count))
+        return count, harness.one_by_one(model, data).microseconds, model.height
+
+    print_table(
+        ["labels in runs, records", "µs a record", "height"], map(row, (6500, 65_000, 650_000))
+    )
 
 
 def start(arguments):
@@ -78,5 +110,5 @@ def start(arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, pauses, window, start)}
+    parts = {part.__name__: part for part in (growth, pauses, window, runs, start)}
     harness.run_parts(__doc__, parts, needs_data=False)

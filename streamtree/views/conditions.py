@@ -9,6 +9,7 @@ from streamtree.views.meanings import Meaning
 from streamtree.views.tree import Edge, Feature
 
 _OPERATORS = {"==": "=", "present": "is present", "missing": "is missing"}
+_MOST_DIGITS = 12  # a longer number in a text is read as one of this length
 _EPOCH = datetime.datetime(1970, 1, 1)
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -29,8 +30,16 @@ def feature_title(feature: Feature, meaning: Meaning | None) -> str:
 
 def presence(present: bool, meaning: Meaning | None) -> str:
     if meaning is not None and meaning.kind == "word":
-        return f"{'has' if present else 'lacks'} {phrases.quoted(meaning.word)}"
+        return f"{'has' if present else 'lacks'} {_word(meaning.word)}"
     return _OPERATORS["present" if present else "missing"]
+
+
+def _word(word: str) -> str:
+    """A text's digits are all read as 0, so such a word stands for every one of its shape."""
+    if not word.strip("0"):
+        more = " or more" if len(word) == _MOST_DIGITS else ""
+        return f"a number of {len(word)}{more} digit{'s' * (len(word) > 1)}"
+    return f"a word like {phrases.quoted(word)}" if "0" in word else phrases.quoted(word)
 
 
 def threshold(value: float, meaning: Meaning | None) -> str:

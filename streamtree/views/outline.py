@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from streamtree.base.snapshot_format import trees_of
 from streamtree.errors import SettingsError
 from streamtree.views import phrases
+from streamtree.views.helping import mix_notes
 from streamtree.views.meanings import Meanings
 from streamtree.views.phrases import counted
 from streamtree.views.pruning import choose_children
@@ -75,7 +76,9 @@ def outlines(
     if max_nodes is not None:
         max_nodes = max(max_nodes // len(places), min(max_nodes, _FEWEST_NODES))
     meanings = Meanings(document)
-    return [_outline(document, place, meanings, max_nodes, max_depth) for place in places]
+    shown = [_outline(document, place, meanings, max_nodes, max_depth) for place in places]
+    shown[0].notes.extend(mix_notes(document))
+    return shown
 
 
 def _outline(

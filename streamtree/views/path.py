@@ -2,21 +2,23 @@
 
 from typing import Any
 
-from streamtree.views import conditions, phrases
+from streamtree.views import conditions, helping, phrases
 from streamtree.views.meanings import Meanings
 from streamtree.views.tree import Document, Edge, feature_of
 
 
-def describe_path(steps: list[dict[str, Any]], document: Document | None = None) -> str:
+def describe_path(
+    steps: list[dict[str, Any]], document: Document | None = None, *, n_trees: int = 1
+) -> str:
     """Word the steps of `Outcome.paths`: each test that a record met, then where it ended.
 
     The snapshot's `document` tells which features are dates and words.
     """
     meanings = Meanings(document or {})
-    lines = []
+    lines = [f"in tree 1 of {n_trees}, whose counts are weights:"] if n_trees > 1 else []
     for step in steps:
         if "helpers" in step:
-            lines += _helpers(step["helpers"], meanings)
+            lines += _helpers(step["helpers"], "forest" if n_trees > 1 else "tree", meanings)
             continue
         counts = step.get("counts")
         node = step if counts is None else {"counts": list(counts.values())}
@@ -32,17 +34,26 @@ def describe_path(steps: list[dict[str, Any]], document: Document | None = None)
     return "\n".join(lines) + "\n"
 
 
-def _helpers(helpers: dict[str, Any], meanings: Meanings) -> list[str]:
-    shares = ", ".join(f"{name} {share:.0%}" for name, share in helpers["shares"].items())
+def _helpers(helpers: dict[str, Any], model: str, meanings: Meanings) -> list[str]:
+    shares, answer = helping.shares_text(helpers["shares"], model), helpers["answer"]
     lines = [
-        f"the tree says {_verdict(helpers['tree'])}",
-        f"with its helpers ({shares}), {_verdict(helpers['answer'])}",
+        f"the {model} says {_verdict(helpers['tree'])}",
+        f"with its helpers ({shares}), {_verdict(answer)}",
     ]
+    if helpers["strongest"]:
+        lines.append(f"what moved it most{_unit_of_effects(answer)}:")
     for entry in helpers["strongest"]:
         feature = feature_of(entry)
         fact = conditions.fact(feature, entry.get("value"), meanings.get(feature))
         lines.append(f"  {fact}: {entry['effect']:+.3g}")
     return lines
+
+
+def _unit_of_effects(answer: dict[Any, float] | float) -> str:
+    if not isinstance(answer, dict):
+        return ""
+    likeliest = sorted(answer, key=answer.__getitem__, reverse=True)[:2]
+    return f", in log odds of {' against '.join(map(phrases.word, likeliest))}"
 
 
 def _verdict(answer: dict[Any, float] | float | None) -> str:

@@ -5,14 +5,22 @@ from typing import Any
 
 from streamtree.base.snapshot_format import trees_of
 from streamtree.errors import SettingsError
-from streamtree.views import conditions, phrases, run_panels
+from streamtree.views import conditions, helping, phrases, run_panels
 from streamtree.views.colours import colour
 from streamtree.views.importances import feature_importances
 from streamtree.views.meanings import Meanings, reading_extras
 from streamtree.views.outline import outlines
 from streamtree.views.page import asset, page
 from streamtree.views.run_panels import Figure
-from streamtree.views.tree import Document, Node, children_of, feature_of, is_forest
+from streamtree.views.tree import (
+    Document,
+    Feature,
+    Node,
+    children_of,
+    feature_of,
+    is_forest,
+    model_kind,
+)
 from streamtree.views.tree_panel import tree_panel
 
 _FEATURES_LISTED = 12
@@ -35,17 +43,18 @@ def report_page(documents: Iterable[Document], max_nodes: int | None, tree: int 
     if latest is None:
         raise SettingsError("a report needs at least one snapshot")
     with reading_extras():
-        history = run_panels.history(latest.get("run", {}), _model(latest))
+        history = run_panels.history(latest.get("run", {}), _scored(latest))
         target = latest.get("fields", {}).get("target")
-    title = f"Decision {_model(latest)}"
+    title = f"Decision {model_kind(latest)}"
     if target is not None:
         title += f" for “{phrases.bare(target)}”"
     data = {"frames": frames, "history": history, "drifts": sorted(drifts.items())}
     return page(title, asset("report.html"), data, ["report.css"], ["tree.js", "report.js"])
 
 
-def _model(document: Document) -> str:
-    return "forest" if is_forest(document) else "tree"
+def _scored(document: Document) -> str:
+    """Name what gave the answers that a curve scores."""
+    return model_kind(document) + (" with helpers" if "helpers" in document else "")
 
 
 def _tree_panels(
@@ -65,8 +74,8 @@ def _tree_panels(
 
 def _frame(document: Document) -> dict[str, Any]:
     """Return the panels that cover the whole model."""
-    meanings, model = Meanings(document), _model(document)
-    importances = list(feature_importances(document).items())
+    meanings, scored = Meanings(document), _scored(document)
+    importances = [entry for entry in feature_importances(document).items() if entry[1]]
     with reading_extras():
         run = document.get("run", {})
         return {
@@ -74,35 +83,30 @@ def _frame(document: Document) -> dict[str, Any]:
             "records": run.get("records"),
             "time": run.get("time") and run_panels.moment(run["time"]),
             "figures": run_panels.run_figures(run) + _size_figures(document),
-            "importances": [
-                (conditions.feature_title(feature, meanings.get(feature)), share)
-                for feature, share in importances[:_FEATURES_LISTED]
-            ],
+            "importances": _titled(importances, meanings),
             "moreFeatures": len(importances[_FEATURES_LISTED:]),
-            "helpers": _helpers(document.get("helpers", {}).get("summary"), model, meanings),
-            "precisionRecall": run_panels.precision_recall(run, model),
-            "calibration": run_panels.calibration(run, model),
+            "helpers": _helpers(document, meanings),
+            "precisionRecall": run_panels.precision_recall(run, scored),
+            "calibration": run_panels.calibration(run, scored),
             "confusion": run_panels.confusion(run),
         }
 
 
-def _helpers(
-    summary: dict[str, Any] | None, model: str, meanings: Meanings
-) -> dict[str, Any] | None:
-    if not summary:
+def _helpers(document: Document, meanings: Meanings) -> dict[str, Any] | None:
+    if not (summary := helping.summary_of(document)):
         return None
-    total = sum(entry["strength"] for entry in summary["strongest"]) or 1
-    strongest = [(feature_of(entry), entry["strength"] / total) for entry in summary["strongest"]]
+    strongest = [(feature_of(entry), float(entry["strength"])) for entry in summary["strongest"]]
     return {
-        "shares": [
-            (model if name == "tree" else phrases.bare(name), float(share))
-            for name, share in summary["shares"].items()
-        ],
-        "strongest": [
-            (conditions.feature_title(feature, meanings.get(feature)), share)
-            for feature, share in strongest[:_FEATURES_LISTED]
-        ],
+        "shares": helping.named_shares(summary["shares"], model_kind(document)),
+        "strongest": _titled(strongest, meanings),
     }
+
+
+def _titled(shares: list[tuple[Feature, float]], meanings: Meanings) -> list[tuple[str, float]]:
+    return [
+        (conditions.feature_title(feature, meanings.get(feature)), share)
+        for feature, share in shares[:_FEATURES_LISTED]
+    ]
 
 
 def _size_figures(document: Document) -> list[Figure]:

@@ -47,11 +47,11 @@ def _baselines(run: Run) -> dict[str, str]:
 def run_figures(run: Run) -> list[Figure]:
     figures = []
     if "records" in run:
-        remark = f"{run.get('learned', 0):,} learned, {run.get('rejected', 0):,} rejected"
+        remark = f"{run.get('learned', 0):,} learned\n{run.get('rejected', 0):,} rejected"
         figures.append(("Records", f"{run['records']:,}", remark))
     score, word = _main_score(run)
     if run.get(score) is not None:
-        remark = "; ".join(f"{BASELINES[key][0]}: {it}" for key, it in _baselines(run).items())
+        remark = "\n".join(f"{BASELINES[key][0]}: {it}" for key, it in _baselines(run).items())
         figures.append(("Mean error" if score == "mae" else "Accuracy", word(run[score]), remark))
     positive = phrases.word(run.get("positive"))
     if run.get("threshold") is not None:

@@ -26,6 +26,10 @@ def is_forest(document: Document) -> bool:
     return document["format"].startswith("streamtree.forest/")
 
 
+def model_kind(document: Document) -> str:
+    return "forest" if is_forest(document) else "tree"
+
+
 def feature_named(name: Any) -> Feature:
     """Return a feature's name as the model has it. JSON holds a tuple as a list."""
     return tuple(map(feature_named, name)) if isinstance(name, list) else name

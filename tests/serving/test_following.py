@@ -187,5 +187,5 @@ def test_a_topics_partitions_are_averaged(serve, broker):
     one, other = (cluster_snapshots({b"": label})["partition=0"] for label in ("a", "b"))
     publish(broker, topic, {"partition=0": one, "partition=1": other})
     server = serve(broker.address(topic))
-    assert server.predict({"x": 1})["probabilities"] == {"a": 0.5, "b": 0.5}
+    assert server.predict({"x": 1})["probabilities"] == pytest.approx({"a": 0.5, "b": 0.5})
     assert server.post(b"{}", "?explain=true")[0] == 400

@@ -114,6 +114,12 @@ def test_an_empty_model_says_so(open_page):
     assert texts(page, "#tree .answer") == ["nothing learned yet"]
 
 
+def test_the_matrix_rounds_no_error_away(open_page):
+    confusion = {"classes": ["no", "yes"], "counts": [[59_014, 10], [0, 30]]}
+    page = open_page(views.report([during_run(documents.ages(), 100, confusion=confusion)]))
+    assert texts(page, "#confusion small") == [">99.9%", "<0.1%", "100.0%"]
+
+
 def test_rare_classes_share_a_row_of_the_matrix(open_page):
     confusion = {"classes": list(range(100)), "counts": [[row] * 100 for row in range(100)]}
     page = open_page(views.report([during_run(documents.ages(), 100, confusion=confusion)]))
@@ -204,13 +210,16 @@ def test_a_rare_class_gets_its_rules_scores_curves_and_helpers(open_page, width)
         precision_recall=curve,
         calibration=bins,
     )
-    strongest = [{"feature": 'note has "gift"', "strength": 3}, {"feature": "age", "strength": 1}]
-    summary = {"shares": {"tree": 0.6, "linear": 0.4}, "strongest": strongest}
+    strongest = [
+        {"feature": 'note has "gift"', "strength": 0.5},
+        {"feature": "age", "strength": 0.25},
+    ]
+    summary = {"shares": {"tree": 0.6, "bayes": 0.4}, "strongest": strongest}
     page = open_page(views.report([document | {"helpers": {"summary": summary}}]), width)
     figures = dict(zip(texts(page, "#figures dt"), texts(page, "#figures .value"), strict=True))
     names = ["Precision", "Recall", "ROC AUC", "Average precision", "Log loss"]
     assert [figures[name] for name in names] == ["50.0%", "25.0%", "0.830", "0.300", "0.040"]
-    assert "repeat the last label: 98.0%; majority class: 99.0%" in page.text_content("#figures")
+    assert "repeat the last label: 98.0%\nmajority class: 99.0%" in page.text_content("#figures")
     assert texts(page, "#rules li:first-child > *") == [
         "true in 23.1% of 260 records: lift 23.1, recall 60.0%",
         "if amount > 500",
@@ -219,10 +228,11 @@ def test_a_rare_class_gets_its_rules_scores_curves_and_helpers(open_page, width)
     assert line.startswith("100,0 1000,800")
     assert texts(page, "#precision-recall tbody tr") == ["0.8100.0%10.0%", "0.120.0%100.0%"]
     assert texts(page, "#calibration tbody tr") == ["1.0%2.0%90", "40.0%30.0%10"]
+    assert texts(page, "#history li")[0] == "tree with helpers 87.5%"
     assert texts(page, "#helpers .importance") == [
         "tree60.0%",
-        "linear40.0%",
-        'note has "gift"75.0%',
+        "naive Bayes40.0%",
+        'note has "gift"50.0%',
         "age25.0%",
     ]
     assert page.evaluate("document.documentElement.scrollWidth") == width

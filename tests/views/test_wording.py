@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from streamtree import views
+from streamtree.base.feature_names import word_name
+from streamtree.fields.words import words_in
 from tests.views import documents
 from tests.views.documents import leaves, tree
 
@@ -83,6 +85,22 @@ def test_a_word_is_had_or_lacked():
     assert all('has "timeout"' in readable(document, format) for format in views.FORMATS)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("87121", "a number of 5 digits"),
+        ("7", "a number of 1 digit"),
+        ("7" * 20, "a number of 12 or more digits"),
+        ("150p", 'a word like "000p"'),
+    ],
+)
+def test_a_word_with_digits_is_told_as_the_shape_that_it_stands_for(text, words):
+    root = {"counts": [5, 3], "feature": word_name("message", *words_in(text)), "missing": 2}
+    root["branches"] = [{"op": "present", "node": 1}]
+    rules = views.rules(tree([root, *leaves([0, 3], [5, 0])]))
+    assert rules[1].premise == f"message has {words}"
+
+
 def test_a_jobs_rules_name_the_hours_and_days_of_its_records(command):
     rng, start = random.Random(0), datetime.datetime(2026, 3, 1)
     times = [start + datetime.timedelta(minutes=rng.randrange(40_000)) for _ in range(1500)]
@@ -107,12 +125,24 @@ def test_weighted_records_are_not_called_records():
 
 
 def test_a_path_ends_with_what_the_helpers_made_of_it():
-    helpers = {"shares": {"tree": 0.7, "linear": 0.3}, "tree": {"no": 0.6, "yes": 0.4}}
+    helpers = {"shares": {"tree": 0.7, "bayes": 0.3}, "tree": {"no": 0.6, "yes": 0.4}}
     helpers["answer"] = {"no": 0.2, "yes": 0.8}
     helpers["strongest"] = [{"feature": "day.weekday", "value": 7.0, "effect": 1.25}]
     steps = [{"counts": {"no": 3, "yes": 2}}, {"helpers": helpers}]
-    assert views.describe_path(steps, dated("day.time", 0.0)).splitlines()[-3:] == [
+    assert views.describe_path(steps, dated("day.time", 0.0)).splitlines()[-4:] == [
         "the tree says no (60.0%)",
-        "with its helpers (tree 70%, linear 30%), yes (80.0%)",
+        "with its helpers (tree 70%, naive Bayes 30%), yes (80.0%)",
+        "what moved it most, in log odds of yes against no:",
         "  day is Sunday: +1.25",
     ]
+    of_forest = views.describe_path(steps, n_trees=10).splitlines()
+    assert of_forest[0].startswith("in tree 1 of 10") and "the forest says no (60.0%)" in of_forest
+
+
+@pytest.mark.parametrize("format", views.FORMATS)
+def test_every_view_says_how_much_of_the_answers_is_the_trees(format):
+    helpers = {"summary": {"shares": {"tree": 0.7, "network": 0.3}, "strongest": []}}
+    forest = documents.forest(documents.ages(), documents.ages())
+    shown = views.render(forest | {"helpers": helpers}, format)
+    assert shown.count("Answers are a mix: forest 70%, network 30%.") == 1
+    assert "Answers are a mix" not in views.render(forest, format)

@@ -1,7 +1,8 @@
 // Displays the frames that report_page.py wrote, one for each snapshot.
 
 const WIDEST_PLAIN_MATRIX = 3; // classes; with more, the column headings stand on end
-const WIDEST_SIDE_MATRIX = 5; // with more, the matrix moves below the tree
+const WIDEST_SIDE_MATRIX = 5; // with more, the matrix takes the whole width
+const MOST_TILES_ABREAST = 7;
 const LONGEST_HEADING = 16; // characters; past it, the columns are numbered
 
 const { frames, drifts } = data;
@@ -14,7 +15,7 @@ function showBars(host, entries) {
   const largest = Math.max(...entries.map(([, share]) => share)) || 1;
   const rows = entries.map(([name, share]) => {
     const bar = element("span", "shares", ...(share > 0 ? [stretch("var(--accent)", share / largest)] : []));
-    return element("div", "importance", element("span", "name", name), bar, element("span", "records", percent(share)));
+    return element("div", "importance", element("span", "name", name), bar, element("span", "records", exactPercent(share)));
   });
   host.replaceChildren(...rows);
 }
@@ -53,7 +54,7 @@ function showConfusion(confusion) {
     const total = row.reduce((sum, n) => sum + n) || 1;
     const cells = row.map((n, predicted) => {
       if (!n) return element("td", "zero", element("span", "", "0"));
-      const cell = element("td", "", element("span", "", count(n)), element("small", "", percent(n / total)));
+      const cell = element("td", "", element("span", "", count(n)), element("small", "", exactPercent(n / total)));
       const tone = label === predicted ? "var(--accent)" : "var(--drift)";
       return styled(cell, { background: `color-mix(in srgb, ${tone} ${5 + (40 * n) / total}%, transparent)` });
     });
@@ -108,7 +109,8 @@ function show(place, drift) {
   const tiles = frame.figures.map(([name, value, remark]) =>
     element("div", "card", element("dt", "", name), element("dd", "value", value), element("dd", "note", remark)),
   );
-  byId("figures").replaceChildren(...tiles);
+  const abreast = Math.ceil(tiles.length / Math.ceil(tiles.length / MOST_TILES_ABREAST));
+  styled(byId("figures"), { "--abreast": abreast }).replaceChildren(...tiles);
   byId("figures-note").textContent = [
     frame.records === null ? "" : "Each record was predicted, then learned. Scores run from the first record to this snapshot.",
     frame.forest ? `These figures are of the whole forest of ${counted(frame.forest, "tree")}.` : "",
@@ -152,9 +154,7 @@ if (chart) {
   };
 }
 
-if (frames.some((frame) => frame.confusion?.classes.length > WIDEST_SIDE_MATRIX)) {
-  document.querySelector("main").append(byId("confusion-card"));
-}
+byId("confusion-card").classList.toggle("wide", frames.some((frame) => frame.confusion?.classes.length > WIDEST_SIDE_MATRIX));
 byId("timeline").hidden = byId("show-changes").hidden = frames.length === 1;
 // Whatever takes the focus scrolls to below the sticky slider.
 new ResizeObserver(() => styled(document.body, { "--timeline": `${byId("timeline").offsetHeight}px` })).observe(byId("timeline"));

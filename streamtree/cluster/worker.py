@@ -141,7 +141,7 @@ class Worker:
             self._client, self.name, settings.locations, self._stop
         ).batch_bytes
         return Application(
-            self._client.servers,
+            self._client.bootstrap,
             consumer_group=self.name,
             processing_guarantee="exactly-once",
             # Where reading starts is for the bookmarks to say, after a loss too.

@@ -109,7 +109,8 @@ class Producer(Protocol):
 class Client(Protocol):
     """Each method raises `Unavailable` if trying again may help, else `Refused`."""
 
-    servers: str
+    servers: str  # as the user gave them
+    bootstrap: str  # those, and the brokers that they told of
 
     def cluster_id(self) -> str: ...
 
@@ -136,6 +137,12 @@ class Client(Protocol):
     def producer(self, batch_bytes: int) -> Producer: ...
 
     def close(self) -> None: ...
+
+
+def with_brokers(servers: str, brokers: Iterable[tuple[str, int]]) -> str:
+    """Connections are made anew after a failure, and the broker that the user named may be dead."""
+    found = (f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in brokers)
+    return ",".join(dict.fromkeys((*servers.split(","), *found)))
 
 
 def unreachable(servers: str, cause: object) -> StreamtreeError:

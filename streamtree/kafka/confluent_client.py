@@ -23,6 +23,7 @@ from streamtree.kafka.client import (
     Refused,
     Topic,
     unreachable,
+    with_brokers,
 )
 
 _FINAL = {
@@ -59,7 +60,7 @@ def _translated(*, ignoring: int | None = None) -> Iterator[None]:
 
 class ConfluentClient:
     def __init__(self, servers: str, options: dict[str, str], name: str) -> None:
-        self.servers = servers
+        self.servers = self.bootstrap = servers
         self._name = name
         self._options = options
         self._last_error: Any = None
@@ -68,7 +69,7 @@ class ConfluentClient:
 
     def _make(self, kind: Any, defaults: dict[str, Any]) -> Any:
         config = {
-            "bootstrap.servers": self.servers,
+            "bootstrap.servers": self.bootstrap,
             "client.id": self._name,
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 2000,
@@ -93,10 +94,22 @@ class ConfluentClient:
         if answer.exception():
             cause = "no answer" if self._last_error is None else self._last_error.str()
             raise unreachable(self.servers, cause)
-        self._cluster_id: str = answer.result().cluster_id or ""
+        cluster = answer.result()
+        self._cluster_id: str = cluster.cluster_id or ""
+        self.bootstrap = with_brokers(self.servers, ((at.host, at.port) for at in cluster.nodes))
 
     def cluster_id(self) -> str:
         return self._cluster_id
+
+    @contextlib.contextmanager
+    def _asking(self, *, ignoring: int | None = None) -> Iterator[None]:
+        try:
+            with _translated(ignoring=ignoring):
+                yield
+        except Unavailable:
+            # It would go on waiting for a controller or leader that has died, for minutes.
+            self._admin = self._make(AdminClient, {})
+            raise
 
     def _answers(self, question: Any, subject: Any, **options: Any) -> dict[Any, Any]:
         # Serves the queue of logs and errors, which would grow for as long as the job runs.
@@ -105,11 +118,11 @@ class ConfluentClient:
         return {key: future.result() for key, future in futures.items()}
 
     def topic_names(self) -> list[str]:
-        with _translated():
+        with self._asking():
             return list(self._admin.list_topics(timeout=REQUEST_SECONDS).topics)
 
     def describe(self, topic: str) -> Topic | None:
-        with _translated(ignoring=KafkaError.UNKNOWN_TOPIC_OR_PART):
+        with self._asking(ignoring=KafkaError.UNKNOWN_TOPIC_OR_PART):
             asked = confluent.TopicCollection([topic])
             found = self._answers(self._admin.describe_topics, asked)[topic]
             halves = (
@@ -122,12 +135,12 @@ class ConfluentClient:
         return None
 
     def create_topic(self, topic: str, partitions: int, configs: dict[str, str]) -> None:
-        with _translated(ignoring=KafkaError.TOPIC_ALREADY_EXISTS):
+        with self._asking(ignoring=KafkaError.TOPIC_ALREADY_EXISTS):
             self._answers(self._admin.create_topics, [NewTopic(topic, partitions, config=configs)])
 
     def message_limit(self, topic: str) -> int:
         resource = ConfigResource("topic", topic)
-        with _translated():
+        with self._asking():
             found = self._answers(self._admin.describe_configs, [resource])
         return int(found[resource]["max.message.bytes"].value)
 
@@ -141,7 +154,7 @@ class ConfluentClient:
     def _list_offsets(self, topic: str, partitions: Iterable[int], which: Any) -> Offsets:
         asked = {TopicPartition(topic, partition): which for partition in partitions}
         committed = confluent.IsolationLevel.READ_COMMITTED
-        with _translated():
+        with self._asking():
             found = self._answers(self._admin.list_offsets, asked, isolation_level=committed)
         return {place.partition: answer.offset for place, answer in found.items()}
 

@@ -28,6 +28,7 @@ from streamtree.kafka.client import (
     Refused,
     Topic,
     unreachable,
+    with_brokers,
 )
 from streamtree.kafka.python_options import native_options
 
@@ -61,11 +62,20 @@ def _is_final(error: object) -> bool:
     return isinstance(error, errors.IncompatibleBrokerVersion | errors.UnsupportedCodecError)
 
 
-def _net_client(**config: Any) -> KafkaNetClient:
-    """kafka-python 3.0 takes `allow_auto_create_topics`, and never passes it on."""
-    client = KafkaNetClient(**config)
-    client.cluster.config["allow_auto_create_topics"] = False
-    return client
+class _NetClient(KafkaNetClient):
+    """Mends two faults of kafka-python 3.0."""
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        # The clients take this setting, and never pass it on.
+        self.cluster.config["allow_auto_create_topics"] = False
+
+    def await_ready(self, node_id: int | str, timeout_ms: int = 30_000) -> bool:
+        # If this raises, the producer drops its request to a dead coordinator, and waits for ever.
+        try:
+            return super().await_ready(node_id, timeout_ms)
+        except errors.KafkaConnectionError:
+            return False
 
 
 def _lz4_encode(payload: bytes) -> bytes:
@@ -95,23 +105,27 @@ class _BootstrapCauses(logging.Handler):
 
 class PythonClient:
     def __init__(self, servers: str, options: dict[str, str], name: str) -> None:
-        self.servers = servers
+        self.servers = self.bootstrap = servers
         self._name = name
         self._options = native_options(options)
         causes, library_log = _BootstrapCauses(), logging.getLogger("kafka.net.manager")
         library_log.addHandler(causes)
         try:
             self._admin = self._make(KafkaAdminClient, request_timeout_ms=REQUEST_SECONDS * 1000)
+            with _translated():
+                cluster = self._admin.describe_cluster()
         except Unavailable as error:
             raise unreachable(servers, causes.clearest or "no answer") from error
         finally:
             library_log.removeHandler(causes)
+        self._cluster_id: str = cluster.get("cluster_id") or ""
+        self.bootstrap = with_brokers(servers, ((b["host"], b["port"]) for b in cluster["brokers"]))
 
     def _make(self, kind: Any, **defaults: Any) -> Any:
         config = {
-            "bootstrap_servers": self.servers.split(","),
+            "bootstrap_servers": self.bootstrap.split(","),
             "client_id": self._name,
-            "kafka_client": _net_client,
+            "kafka_client": _NetClient,
             "bootstrap_timeout_ms": REQUEST_SECONDS * 1000,
             "reconnect_backoff_max_ms": 2000,
             "metrics_enabled": False,
@@ -122,8 +136,7 @@ class PythonClient:
             return kind(**{key: config[key] for key in config.keys() & kind.DEFAULT_CONFIG.keys()})
 
     def cluster_id(self) -> str:
-        with _translated():
-            return self._admin.describe_cluster().get("cluster_id") or ""
+        return self._cluster_id
 
     def topic_names(self) -> list[str]:
         with _translated():

@@ -120,7 +120,7 @@ class Broker:
         return messages
 
     def delete_before(self, topic, offset, partition=0):
-        """Do what retention does. confluent-kafka 2.12's call corrupts the heap on Python 3.14."""
+        """Do what retention does. confluent-kafka's call has corrupted the heap on Python 3.14."""
         with contextlib.closing(kafka.KafkaAdminClient(bootstrap_servers=self.servers)) as admin:
             admin.delete_records({kafka.TopicPartition(topic, partition): offset})
 

@@ -9,7 +9,7 @@ const compact = (n) =>
     notation: n >= 1e15 || (n && n < 1e-4) ? "scientific" : "compact",
     maximumSignificantDigits: 4,
   });
-const AXIS_WORDS = { count: compact, error: compact, share: (n) => `${Number((n * 100).toPrecision(4))}%` };
+const AXIS_WORDS = { count: compact, error: (n) => (n >= 1 && n < 1e4 ? count(n) : compact(n)), share: (n) => `${Number((n * 100).toPrecision(4))}%` };
 
 const sorted = (numbers) => numbers.toSorted((a, b) => a - b);
 const quantile = (numbers, share) => sorted(numbers)[Math.floor((numbers.length - 1) * share)];

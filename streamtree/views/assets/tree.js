@@ -73,7 +73,9 @@ function meanCells(node) {
 function nodeRow(node) {
   let cells = [element("span", "answer", "nothing learned yet"), element("span")];
   if (node.weight) cells = node.counts ? classCells(node) : meanCells(node);
-  const row = element("div", "node", conditionCell(node), ...cells, element("span", "records", count(node.weight)));
+  const [answer, bar] = cells;
+  const amounts = element("span", "amounts", bar, element("span", "records", count(node.weight)));
+  const row = element("div", "node", conditionCell(node), answer, amounts);
   row.role = "treeitem";
   row.ariaLevel = node.depth + 1;
   if (node.children.length) row.ariaExpanded = isOpen(node);

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from http import HTTPStatus
 from typing import Any
 
@@ -10,6 +11,7 @@ from streamtree.base.labels import label_text
 from streamtree.base.limits import MAX_NESTING
 from streamtree.errors import RecordError, SettingsError
 from streamtree.estimators.snapshot import Snapshot
+from streamtree.fields.description import listed
 from streamtree.loop.encode import path_text
 from streamtree.loop.threshold import decide
 from streamtree.views.meanings import reading_extras
@@ -20,6 +22,8 @@ MAX_RECORDS = 100_000
 MAX_ANSWER_BYTES = 64 * 2**20
 # A long list gives way to other requests after this many records: a millisecond or less.
 _RECORDS_AT_ONCE = 32
+
+log = logging.getLogger(__name__)
 
 
 class Refusal(Exception):
@@ -35,7 +39,8 @@ def parse(body: bytes) -> dict[str, Any] | list[Any]:
     except RecursionError:
         raise Refusal(HTTPStatus.BAD_REQUEST, too_deep) from None
     except ValueError as error:
-        raise Refusal(HTTPStatus.BAD_REQUEST, f"the body is not JSON: {error}") from None
+        cause = str(error).partition("; use sys.")[0]  # Python's advice on very long numbers
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"the body is not JSON: {cause}") from None
     if not isinstance(content, dict | list):
         raise Refusal(HTTPStatus.BAD_REQUEST, "the body must be a JSON object, or a list of them")
     records = content if isinstance(content, list) else [content]
@@ -82,6 +87,10 @@ class Responder:
             # A model from Python may have numbered its features, and JSON's keys are all text.
             names = [each["name"] for each in snapshot._document().get("features", ())]
             self._numbered = {str(name): name for name in names if type(name) is int}
+            fields = [each["field"] for each in snapshot.extras.get("fields", {}).get("fields", ())]
+            self._expected = fields or list(map(str, names))
+            # With the objects that hold nested fields. It is emptied by the one warning.
+            self._known = {*names, *self._expected, *(name.split(".")[0] for name in fields)}
             self._answer({}, False)
 
     async def answer(self, content: dict[str, Any] | list[Any], explain: bool) -> bytes:
@@ -108,6 +117,8 @@ class Responder:
             answer = self.snapshot.process_one(record, None, explain=explain)
         except (RecordError, SettingsError) as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, f"{place}{error}") from None
+        if record and self._known and self._known.isdisjoint(record):
+            self._warn_if_strange(record)
         members = {"prediction": answer.prediction}
         if not self._is_regressor:
             shares = answer.probabilities
@@ -116,3 +127,9 @@ class Responder:
             members["probabilities"] = {label_text(label): shares[label] for label in shares}
         text = jsonio.dumps(members)
         return b'%b,"path":%b}' % (text[:-1], path_text(answer.path).encode()) if explain else text
+
+    def _warn_if_strange(self, record: dict[Any, Any]) -> None:
+        """Absent fields count as missing, so a wrongly wrapped record is answered all the same."""
+        if self._known.isdisjoint(self.snapshot.features_of(record)):
+            self._known = set()
+            log.warning("a record has none of the model's fields (%s)", listed(self._expected))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from streamtree import ITIClassifier
+from streamtree import ITIClassifier, Snapshot
 from streamtree.base.stop import Stop
 from streamtree.kafka.connection import connect
 from streamtree.kafka.snapshots import SnapshotTopic
@@ -122,6 +122,18 @@ def test_a_replaced_file_is_taken_up_and_sigterm_finishes_an_open_request(serve,
         connection.send(b"9}")
         assert json.load(connection.getresponse())["prediction"] == "sure"
     assert server.process.wait() == 0
+
+
+def test_a_record_with_none_of_the_fields_is_logged_once(command, caplog):
+    write_lines("learn.jsonl", payments(0, 300))
+    command("run learn.jsonl --id id --target fraud --snapshots trees")
+    responder = answers.Responder(Snapshot.load(max(Path("trees").glob("snapshot-*"))))
+    enveloped = {"schema": {"type": "struct"}, "payload": {"amount": 5}}
+    caplog.clear()
+    asyncio.run(responder.answer([{}, {"card": {"country": "se"}}, enveloped], False))
+    assert not caplog.messages
+    asyncio.run(responder.answer([{"instances": [{"amount": 5}]}] * 2, False))
+    assert caplog.messages == ["a record has none of the model's fields (amount, at, card.country)"]
 
 
 def test_answers_past_their_limit_are_refused(monkeypatch):

@@ -58,7 +58,13 @@ class Predictor:
         """Return the conditions that a record meets on its way down, and the counts at its end."""
         from streamtree import views
 
-        return views.describe_path(self._learner.alone(self._learner.explain, x))
+        learner = self._learner
+        steps = learner.alone(learner.explain, x)
+        return views.describe_path(steps, self._job_document(), n_trees=len(learner.engine.trees))
+
+    def _job_document(self) -> dict[str, Any] | None:
+        """Return the snapshot that says which features are times, if there is one."""
+        return None
 
 
 class ClassPredictor(Predictor):

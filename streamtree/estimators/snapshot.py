@@ -51,6 +51,8 @@ class Snapshot(ClassPredictor, Readable):
     def _document(self) -> dict[str, Any]:
         return self._content
 
+    _job_document = _document
+
     @functools.cached_property
     def _learner(self) -> Learner:  # type: ignore[override]
         # Reading a snapshot needs no engine, so it is loaded by the first prediction.

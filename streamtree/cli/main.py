@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from streamtree import __version__
 from streamtree.errors import SettingsError, StreamtreeError
-from streamtree.loop.logs import log_to_stderr, use_json_logs
+from streamtree.loop.logs import log_to_stderr, logs_json, use_json_logs
 
 COMMANDS = {
     "demo": "learn a real data set, start to finish",
@@ -60,6 +60,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 1
         except KeyboardInterrupt:
             log.error("interrupted")
+            return 1
+        except Exception as error:
+            if not logs_json():
+                raise
+            log.exception("%s: %s", type(error).__name__, error)
             return 1
     return status
 

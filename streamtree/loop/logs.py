@@ -14,6 +14,7 @@ CLEAR_LINE = "\r\x1b[K"
 
 
 _logger = logging.getLogger("streamtree")
+_warnings = logging.getLogger("py.warnings")
 
 
 def _moment(record: logging.LogRecord, precision: str) -> str:
@@ -34,19 +35,34 @@ class _ServiceFormatter(logging.Formatter):
 
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {
+        line: dict[str, object] = {
             "time": _moment(record, "milliseconds"),
             "level": record.levelname,
             "logger": record.name,
             "message": printable(record.getMessage()),
         }
+        if record.exc_info:
+            lines = self.formatException(record.exc_info).splitlines()
+            line["traceback"] = "\n".join(map(printable, lines))
+        if summary := vars(record).get("summary"):
+            line["summary"] = summary
         return jsonio.dumps(line).decode()
 
 
 def use_json_logs() -> None:
-    """Write one JSON object for each line, until `log_to_stderr` ends."""
+    """Write one JSON object for each line, until `log_to_stderr` ends.
+
+    Python's warnings and the logs of libraries would go to standard error too, as plain text.
+    """
     for handler in _logger.handlers:
         handler.setFormatter(_JsonFormatter())
+        _warnings.addHandler(handler)
+        logging.lastResort = handler
+    logging.captureWarnings(True)
+
+
+def logs_json() -> bool:
+    return any(isinstance(handler.formatter, _JsonFormatter) for handler in _logger.handlers)
 
 
 def logs_to_terminal() -> bool:
@@ -61,7 +77,12 @@ def log_to_stderr() -> Iterator[None]:
     handler.setFormatter(_TerminalFormatter() if sys.stderr.isatty() else _ServiceFormatter())
     _logger.setLevel(logging.INFO)
     _logger.addHandler(handler)
+    last_resort = logging.lastResort
     try:
         yield
     finally:
+        if logs_json():
+            logging.captureWarnings(False)
+            logging.lastResort = last_resort
+            _warnings.removeHandler(handler)
         _logger.removeHandler(handler)

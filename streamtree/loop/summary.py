@@ -1,11 +1,13 @@
 """The closing summary, for people or as JSON."""
 
 import json
+import logging
 import sys
 from typing import Any
 
 from streamtree.base.escape import printable
 from streamtree.base.labels import label_text
+from streamtree.loop.logs import logs_json
 from streamtree.loop.settings import Settings
 
 _BASELINES = {"majority": "commonest label", "mean": "mean", "repeat_last": "last label"}
@@ -15,6 +17,8 @@ _RANKING = {
     "roc_auc": "AUC",
     "average_precision": "average precision",
 }
+
+log = logging.getLogger(__name__)
 
 
 def format_score(name: str, value: float | None) -> str:
@@ -29,6 +33,9 @@ def report(summary: dict[str, Any], settings: Settings) -> None:
         print(json.dumps(summary))
         return
     piped = {"-", "/dev/stdout"} & {settings.predictions, settings.rejects}
+    if piped and logs_json():
+        log.info("finished", extra={"summary": summary})
+        return
     for name, value in _rows(summary):
         print(f"{name:<10}{value}", file=sys.stderr if piped else sys.stdout)
 

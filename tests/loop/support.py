@@ -7,6 +7,8 @@ import json
 import random
 import subprocess
 import sys
+import urllib.error
+import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
@@ -128,3 +130,15 @@ def tree_after(records):
     for record in records:
         model.learn_one(features(record), record["label"])
     return tree_of(model.snapshot().to_dict())
+
+
+def ask(port, path):
+    """Return the status from a job's metrics port, and the page or the reason."""
+    try:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}") as answer:
+            return answer.status, answer.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, json.loads(error.read())["error"]
+    except OSError:
+        return None, ""

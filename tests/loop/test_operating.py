@@ -4,8 +4,6 @@ import contextlib
 import json
 import subprocess
 import sys
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -16,22 +14,12 @@ from streamtree.loop.progress import Progress
 from streamtree.loop.settings import Settings
 from tests.kafka.broker import free_port, wait_until
 from tests.loop import support
-from tests.loop.support import run, stream, write_jsonl
+from tests.loop.support import ask, run, stream, write_jsonl
 
 JOB = ("in.jsonl", "--target", "label", "--id", "id")
 
 
-def ask(port, path):
-    try:
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}") as answer:
-            return answer.status, answer.read().decode()
-    except urllib.error.HTTPError as error:
-        with error:
-            return error.code, json.loads(error.read())["error"]
-    except OSError:
-        return None, ""
-
-
+@pytest.mark.slow
 def test_a_job_is_alive_at_once_and_ready_when_it_has_a_model():
     write_jsonl("in.jsonl", stream(300))
     Path("trees").mkdir()
@@ -74,3 +62,35 @@ def test_every_log_line_is_a_json_object(way):
         lines = [json.loads(line) for line in support.run(*JOB, *way, *more).log.splitlines()]
         assert all(line.keys() == {"time", "level", "logger", "message"} for line in lines)
         assert last in [line["level"] for line in lines]
+
+
+NOISY_MODEL = """
+import logging, warnings
+from river import naive_bayes
+
+def build():
+    warnings.warn("an old habit")
+    logging.getLogger("mine").warning("two\\nlines")
+    return naive_bayes.GaussianNB()
+"""
+
+
+@pytest.mark.slow
+def test_warnings_other_logs_and_the_summary_are_json_too():
+    Path("noisy.py").write_text(NOISY_MODEL)
+    write_jsonl("in.jsonl", stream(30))
+    words = [sys.executable, "-m", "streamtree", "run", *JOB, "--ignore", "colour"]
+    words += ["--model", "noisy:build", "--predictions", "-", "--log-format", "json"]
+    done = subprocess.run(words, capture_output=True, check=True)
+    lines = list(map(json.loads, done.stderr.splitlines()))
+    assert {"py.warnings", "mine"} < {line["logger"] for line in lines}
+    assert lines[-1]["summary"]["learned"] == len(done.stdout.splitlines()) == 30
+
+
+def test_a_crash_is_one_json_line_with_its_traceback(monkeypatch):
+    monkeypatch.setattr("streamtree.loop.job.Job.run", lambda job: 1 / 0)
+    write_jsonl("in.jsonl", stream(3))
+    result = run(*JOB, "--log-format", "json")
+    last = json.loads(result.log.splitlines()[-1])
+    assert result.status == 1 and last["message"].startswith("ZeroDivisionError")
+    assert "in run_step" in last["traceback"]

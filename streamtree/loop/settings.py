@@ -180,7 +180,10 @@ class Settings:
     default_label: str | float | None = _option(None, _label, "VALUE", "the label it gets then")
 
     model: str | None = _option(
-        None, _text, "NAME", "iti (default), id5r, forest, regressor, or your own MODULE:FUNCTION"
+        None,
+        _text,
+        "NAME",
+        "iti (default), id5r, forest, regressor, forest-regressor, or your own MODULE:FUNCTION",
     )
     set: dict[str, Any] = field(
         default_factory=dict, metadata=_about(_parameters, "NAME=VALUE", "a model parameter")

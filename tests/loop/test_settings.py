@@ -2,11 +2,13 @@
 
 import argparse
 import dataclasses
+import re
 from pathlib import Path
 
 import pytest
 
 from streamtree.base.locations import parse_address
+from streamtree.cli.main import COMMANDS, main
 from streamtree.errors import SettingsError
 from streamtree.formats import ReadOptions
 from streamtree.kafka.options import client_options
@@ -20,6 +22,15 @@ def settings(*words, cluster=False):
     parser = argparse.ArgumentParser()
     add_flags(parser, cluster=cluster)
     return load_settings(parser.parse_args(list(map(str, words))))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_lists_every_flag(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    flags = set(re.findall(r"^  (--[a-z-]+)", capsys.readouterr().out, re.MULTILINE))
+    listed = re.findall(r"`(--[a-z-]+)", (ROOT / "docs/settings.md").read_text())
+    assert flags and not flags.difference(listed)
 
 
 def test_flags_win_over_the_file():

@@ -1,6 +1,6 @@
 """`streamtree run` on CSV and JSON Lines, start to exit, beside a plain river script.
 
-python -m benchmarks.files [--records N] [--reading]
+python -m benchmarks.files [--records N] [--only formats options reading]
 
 Both read the same file of ten features with 10% label noise, predict each record, learn it and
 write the prediction as a JSON line. In the mixed files, three of the features are nominal.
@@ -20,31 +20,10 @@ FEATURES = 10
 LABEL_NOISE = 0.1
 WARM_UP_RECORDS = 2_000
 BATCH = 8_192
-
-RIVER_SCRIPT = """
-import json, sys
-from river import stream, tree
-
-path, output, numeric = sys.argv[1], sys.argv[2], int(sys.argv[3])
-names = [f"f{index}" for index in range(10)]
-model = tree.HoeffdingTreeClassifier(nominal_attributes=names[numeric:] or None)
-if path.endswith(".csv"):
-    converters = dict.fromkeys(names[:numeric], float)
-    records = stream.iter_csv(path, target="label", converters=converters)
-else:
-    records = ((x, x.pop("label")) for x in map(json.loads, open(path)))
-seen = right = 0
-with open(output, "w") as predictions:
-    for x, y in records:
-        odds = model.predict_proba_one(x)
-        guess = max(odds, key=odds.get) if odds else None
-        model.learn_one(x, y)
-        line = {"prediction": guess, "probabilities": odds, "label": y}
-        predictions.write(json.dumps(line) + "\\n")
-        seen += 1
-        right += guess == y
-print(json.dumps({"records": seen, "accuracy": right / seen}))
-"""
+RIVER_SCRIPT = Path(__file__).with_name("river_script.py")
+# One record a second. Each "yes" is told 4 hours later, and the others never.
+FIRST_SECOND, LABEL_DELAY_SECONDS = 1_700_000_000, 4 * 3600
+TIMEOUT_FLAGS = ("--id", "id", "--time", "at", "--label-timeout", "6h", "--default-label", "no")
 
 
 def write_records(path, count, numeric):
@@ -86,32 +65,58 @@ def measure(arguments):
     return json.loads(output), seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def run_streamtree(path, output):
+def run_streamtree(path, *flags):
+    output = path.with_name("predictions.jsonl")
     options = ["--target", "label", "--predictions", output, "--overwrite", "--json"]
-    return measure(["-m", "streamtree", "run", path, *options])
+    return measure(["-m", "streamtree", "run", path, *options, *flags])
 
 
-def compare(folder, count):
-    output = folder / "predictions.jsonl"
-    # The first run ever compiles the engine.
-    generate(folder / "warm-up.csv", WARM_UP_RECORDS, NUMERIC_FEATURES["mixed"])
-    run_streamtree(folder / "warm-up.csv", output)
+def print_header(subject):
     print(
-        "| file | streamtree, records/s | river, records/s | ratio "
+        f"\n| {subject} | streamtree, records/s | river, records/s | ratio "
         "| streamtree, accuracy | river, accuracy | streamtree, peak MB |"
     )
     print("|---" * 7 + "|")
+
+
+def print_race(name, path, numeric, flags=(), peer_words=()):
+    ours, seconds, memory = run_streamtree(path, *flags)
+    output = path.with_name("predictions.jsonl")
+    peer, peer_seconds, _ = measure([RIVER_SCRIPT, path, output, numeric, *peer_words])
+    count = ours["predicted"]
+    assert count == peer["records"]
+    print(
+        f"| {name} | {count / seconds:,.0f} | {count / peer_seconds:,.0f} "
+        f"| {peer_seconds / seconds:.1f} | {ours['accuracy']:.1%} | {peer['accuracy']:.1%} "
+        f"| {memory:,.0f} |",
+        flush=True,
+    )
+
+
+def formats(folder, count):
+    print_header("file")
     for path, numeric in inputs(folder):
         generate(path, count, numeric)
-        ours, seconds, memory = run_streamtree(path, output)
-        peer, peer_seconds, _ = measure(["-c", RIVER_SCRIPT, path, output, numeric])
-        assert ours["records"] == peer["records"] == count
-        print(
-            f"| {path.name} | {count / seconds:,.0f} | {count / peer_seconds:,.0f} "
-            f"| {peer_seconds / seconds:.1f} | {ours['accuracy']:.1%} | {peer['accuracy']:.1%} "
-            f"| {memory:,.0f} |",
-            flush=True,
-        )
+        print_race(path.name, path, numeric)
+
+
+def options(folder, count):
+    """Each on numeric JSON Lines, beside a script that does the same."""
+    path, records, labels = (folder / f"{name}.jsonl" for name in ("all", "records", "labels"))
+    generate(path, count, FEATURES)
+    with path.open() as rows, records.open("w") as unlabelled, labels.open("w") as late:
+        for id, row in enumerate(map(json.loads, rows)):
+            if row.pop("label") == "yes":
+                at = FIRST_SECOND + id + LABEL_DELAY_SECONDS
+                print(json.dumps({"id": id, "at": at, "label": "yes"}), file=late)
+            print(json.dumps({"id": id, "at": FIRST_SECOND + id, **row}), file=unlabelled)
+    timeout = ["--labels", labels, "--ignore", "at", *TIMEOUT_FLAGS]
+    own = ["--model", "benchmarks.river_script:scaled_tree"]
+    print_header("option")
+    print_race("none", path, FEATURES)
+    print_race("`--keep '*'`", path, FEATURES, ["--keep", "*"], ["keep"])
+    print_race("`--label-timeout`", records, FEATURES, timeout, [labels])
+    print_race("`--model`, the script's own", path, FEATURES, own, ["scaled"])
 
 
 def reading_alone(folder, count):
@@ -119,7 +124,7 @@ def reading_alone(folder, count):
     from streamtree.files.source import open_files
     from streamtree.formats import ReadOptions
 
-    print("| file | reading, µs a record | typing, µs a record |\n|---|---|---|")
+    print("\n| file | reading, µs a record | typing, µs a record |\n|---|---|---|")
     for path, numeric in inputs(folder):
         generate(path, count, numeric)
         source, fields = open_files([str(path)], ReadOptions()), Fields("label")
@@ -142,12 +147,17 @@ def inputs(folder):
 
 
 def main():
+    parts = {"formats": formats, "options": options, "reading": reading_alone}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--records", type=int, default=1_000_000)
-    parser.add_argument("--reading", action="store_true", help="time only reading and typing")
+    parser.add_argument("--only", nargs="+", choices=parts, default=["formats", "options"])
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        (reading_alone if arguments.reading else compare)(Path(folder), arguments.records)
+    with tempfile.TemporaryDirectory() as name:
+        # The first run ever compiles the engine.
+        generate(first := Path(name, "warm-up.csv"), WARM_UP_RECORDS, NUMERIC_FEATURES["mixed"])
+        run_streamtree(first)
+        for part in arguments.only:
+            parts[part](Path(name), arguments.records)
 
 
 if __name__ == "__main__":

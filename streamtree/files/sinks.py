@@ -1,14 +1,13 @@
 """Sinks for lines of JSON: a file that can be cut back, and a stream."""
 
 import contextlib
+import io
 import os
 import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
-
-import polars as pl
 
 from streamtree.base.locks import lock
 from streamtree.base.output import Lines, Sink
@@ -18,8 +17,10 @@ from streamtree.errors import SettingsError, StreamtreeError
 TAIL_BYTES = 4096
 
 
-def _join(lines: Lines) -> bytes:
-    return lines.text.str.join("\n").cast(pl.Binary).item() + b"\n"
+def _join(lines: Lines) -> memoryview:
+    buffer = io.BytesIO()
+    lines.text.to_frame().write_csv(buffer, include_header=False, quote_style="never")
+    return buffer.getbuffer()
 
 
 class FileSink(Sink):

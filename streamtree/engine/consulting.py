@@ -45,7 +45,9 @@ def _gather(model: Model, record: Records) -> None:
     """Hand a record's entries to the helpers."""
     store, helpers, width = model.store, model.helpers, record.table.width
     order, count = model.column_order, model.n_ordered
-    if count_items(record, 0):
+    if not advising.reads_clues(helpers):
+        count = 0
+    elif count_items(record, 0):
         order = model.entry_order
         count = _order_entries(store, record, order, False)
     advising.open_record(helpers, count)

@@ -18,6 +18,7 @@ from streamtree.engine.predicting.walking import forecast
 from streamtree.engine.tree.layout import Intake, Model, Tree
 from streamtree.engine.tree.parts import Records
 from streamtree.engine.tree.records import copy_row, rows_agree
+from streamtree.engine.tree.statistics import target_of
 from streamtree.engine.updating.growing import settle_all
 from streamtree.engine.updating.planting import discard_search
 from streamtree.engine.updating.reviewing import catch_up
@@ -154,14 +155,14 @@ def _learn_one(model: Model, target: float, weight: float, has_votes: bool) -> i
 @kernel
 def _relabel(model: Model, row: int, target: float) -> None:
     store, helpers = model.store, model.helpers
-    is_lesson, old = helpers.is_on and not helpers.is_regressor, store.labels[row]
+    is_lesson, old = helpers.is_on, target_of(store, row)
     if is_lesson:
         _answer_by_all(model, model.record, model.answers, 0, False)
         is_lesson = prepare_lesson(model, model.record, target)
     relabel_row(model, row, target)
     if is_lesson:
         own = part(model.own, 0, store.n_classes)
-        advising.correct(helpers, own, old, int(target), store.weights[row] / store.unit)
+        advising.correct(helpers, own, old, target, store.weights[row] / store.unit)
 
 
 @kernel

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from river import datasets, tree
 from river.datasets import synth
+from river.forest import ARFRegressor
 from sklearn.metrics import average_precision_score
 
 from streamtree import ITIClassifier, ITIForestRegressor, ITIRegressor
@@ -29,8 +30,13 @@ def chance_of_true(model, X):
     return model.predict_proba_many(pl.DataFrame(X))["True"].to_numpy()
 
 
-def test_a_hyperplane_is_learned_better_than_by_rivers_best_tree():
-    records, peer, wrong = list(synth.Hyperplane(seed=3).take(4000)), tree.LASTClassifier(), 0
+@pytest.mark.slow
+@pytest.mark.parametrize("stream", [synth.Hyperplane(seed=3), synth.SEA(0, 0.1, seed=3)], ids=type)
+@pytest.mark.parametrize(
+    "peer", [tree.LASTClassifier(), tree.HoeffdingAdaptiveTreeClassifier(seed=1)], ids=type
+)
+def test_a_slanted_border_is_learned_better_than_by_rivers_trees(stream, peer):
+    records, peer, wrong = list(stream.take(20_000)), peer.clone(), 0
     for x, y in records:
         wrong += peer.predict_one(x) != y
         peer.learn_one(x, y)
@@ -64,6 +70,30 @@ def test_the_top_scores_of_a_rare_class_are_calibrated(one_in):
     top = np.argsort(-scores)[:300]
     assert 1 / 1.5 < scores[top].mean() / y[top].mean() < 1.5
     assert average_precision_score(y, scores) > 0.5 * average_precision_score(y, X.sum(axis=1))
+    alone = ITIClassifier(max_depth=0).predict_then_learn_many(pl.DataFrame(X), y)["True"]
+    assert average_precision_score(y, scores) > 0.9 * average_precision_score(y, alone)
+
+
+@pytest.mark.parametrize("with_clock", [True, False])
+def test_a_rare_class_stays_calibrated_days_after_the_last_label(with_clock):
+    generator, steps, model = np.random.default_rng(1), np.arange(30_000), ITIClassifier()
+    X = pl.DataFrame({"amount": generator.lognormal(3.5, 1, len(steps))})
+    X = X.with_columns(hour=steps * 24 // 1000 % 24, weekday=steps // 1000 % 7)
+    X = X.with_columns(time=1.77e9 + steps * 86.4) if with_clock else X
+    risks = np.where((X["amount"] > 100) & (X["hour"] < 6), 0.15, 0.001)
+    y, scores = generator.random(len(steps)) < risks, []
+    for start in range(0, 27_000, 250):
+        model.learn_many(X[start : start + 250], y[start : start + 250])
+        if start >= 5000:
+            scores.append(chance_of_true(model, X[start + 3000 : start + 3250]))
+    assert 1 / 1.5 < np.mean(scores) / y[8000:].mean() < 1.5
+
+
+def test_helpers_learn_classes_that_come_late():
+    generator = np.random.default_rng(1)
+    y = np.concatenate([generator.integers(2, size=2000), generator.integers(12, size=3000)])
+    X = generator.normal(size=(5000, 12)) + 5 * np.eye(12)[y]
+    assert errors(ITIClassifier(max_depth=0), X, y)[3000:].mean() < 0.02
 
 
 def test_words_that_each_say_little_add_up():
@@ -130,6 +160,16 @@ def test_a_slow_series_is_followed_as_well_as_by_its_last_target(make, series):
         model.learn_one(x, y)
     targets = [0, *(y for _, y in records)]
     assert total < 1.05 * sum(abs(a - b) for a, b in itertools.pairwise(targets))
+
+
+@pytest.mark.slow
+def test_the_forest_regressor_errs_less_than_rivers():
+    records, peer, total = list(synth.Friedman(seed=3).take(1500)), ARFRegressor(seed=1), 0
+    for x, y in records:
+        total += abs(peer.predict_one(x) - y)
+        peer.learn_one(x, y)
+    X = np.array([list(x.values()) for x, _ in records])
+    assert np.nansum(errors(ITIForestRegressor(seed=1), X, [y for _, y in records])) < 0.8 * total
 
 
 def test_the_forest_regressor_is_the_mean_of_its_trees_and_beats_one():

@@ -8,8 +8,22 @@
 import math
 
 from streamtree.engine.helping import bayes, classes, inputs, network, numbers
-from streamtree.engine.helping.layout import FROM_NETWORK, FROM_THIRD, FROM_TREE, Duty, Helpers
-from streamtree.engine.helping.scaling import LARGEST_NUMBER, clipped, follow, standard_score
+from streamtree.engine.helping.layout import (
+    FROM_NETWORK,
+    FROM_THIRD,
+    FROM_TREE,
+    PRIOR,
+    Duty,
+    Helpers,
+    plane,
+)
+from streamtree.engine.helping.scaling import (
+    LARGEST_NUMBER,
+    clipped,
+    follow,
+    is_steady,
+    standard_score,
+)
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.hashing import hash_number
 from streamtree.engine.jit.memory import Span, f64
@@ -22,9 +36,9 @@ MOST_CLUES = 2**14
 WARM_UP, REGRESSION_WARM_UP = 32, 8
 # With this share of the records sorted by class, the network knows little but the last class.
 MOSTLY_SORTED = 1 / 3
-# After this many records in a row to which the tree gave this probability, they wait for one that
-# it is less sure of.
-CALM_RECORDS, SURE = 8192, 0.99
+# After records in a row to which the tree gave this probability, they wait for one that it is less
+# sure of. Each counts for what its prior lacks of 1, but at least this: rare classes hide long.
+SURE, CALM, LEAST_CALMING = 0.99, 256.0, 1 / 32
 # A review comes after this much surprise. A helper with less than this weight then sits some out.
 REVIEW_SURPRISE, LEAST_USE, RESTED_REVIEWS = 256.0, 0.04, 7
 # The heaviest record, in mean weights, and the records that their mean follows.
@@ -37,7 +51,12 @@ SAMPLED = 32
 
 @inlined
 def is_calm(helpers: Helpers) -> bool:
-    return helpers.calm >= CALM_RECORDS
+    return helpers.calm >= CALM
+
+
+@inlined
+def reads_clues(helpers: Helpers) -> bool:
+    return not (helpers.network.rest and (helpers.is_regressor or helpers.bayes.rest))
 
 
 @inlined
@@ -83,7 +102,7 @@ def _think(helpers: Helpers, answer: Span[f64]) -> float:
         clue = helpers.clues[at]
         clue.input = inputs.find(helpers, clue.key)
         known = helpers.inputs[clue.input]
-        clue.curves = known.curves if known.scale.spread and clue.value == clue.value else 0
+        clue.curves = known.curves if is_steady(known.scale) and clue.value == clue.value else 0
         if clue.curves:
             clue.score = standard_score(known.scale, clue.value)
     if helpers.is_regressor:
@@ -222,7 +241,7 @@ def follow_cut(helpers: Helpers, n_kept: int) -> None:
         return
     _age(helpers, least(n_kept / helpers.mass, 1.0))
     network.refresh(helpers)
-    helpers.network.rest = helpers.bayes.rest = helpers.calm = 0
+    helpers.network.rest, helpers.bayes.rest, helpers.calm = 0, 0, 0.0
     if not helpers.is_regressor:
         classes.doubt_again(helpers)
 
@@ -230,9 +249,9 @@ def follow_cut(helpers: Helpers, n_kept: int) -> None:
 @kernel
 def start_over(helpers: Helpers) -> None:
     """Forget all. Whatever is read of the spans later is written first."""
-    helpers.learned = helpers.calm = helpers.n_classes = helpers.n_groups = 0
+    helpers.learned = helpers.n_classes = helpers.n_groups = 0
     helpers.n_inputs = helpers.n_keyed = helpers.n_guests = 0
-    helpers.mass = helpers.mean_weight = helpers.surprise = 0.0
+    helpers.mass = helpers.mean_weight = helpers.surprise = helpers.calm = 0.0
     helpers.last_target = helpers.mean_error = helpers.leash = helpers.sorted_share = 0.0
     helpers.until_ageing, helpers.is_late = helpers.ageing_period, False
     clear(helpers.target)
@@ -259,37 +278,45 @@ def teach(helpers: Helpers, own: Span[f64], target: float, weight: float, advise
     if n_classes > helpers.n_classes:
         inputs.add_classes(helpers, n_classes)
         advised = False
-    helpers.calm = helpers.calm + 1 if _is_sure(helpers, own, target) else 0
     if not advised:
         _think(helpers, own)
+    if _is_sure(helpers, own, target):
+        helpers.calm += most(1 - plane(helpers, PRIOR)[label], LEAST_CALMING)
+    else:
+        helpers.calm = 0.0
     if helpers.learned % SAMPLED == SAMPLED - 1:
         explain(helpers)
         for at in range(helpers.n_clues):
             helpers.inputs[helpers.clues[at].input].effect += abs(helpers.clues[at].effect)
     _admit_clues(helpers, label)
-    weight = _relative_weight(helpers, weight)
+    weight, was_read = _relative_weight(helpers, weight), reads_clues(helpers)
     if helpers.is_regressor:
         _keep_watch(helpers, numbers.train(helpers, target, weight))
     else:
         _keep_watch(helpers, classes.train(helpers, label, weight))
-    helpers.learned, helpers.mass = helpers.learned + 1, helpers.mass + 1
-    _meet_clues(helpers)
-    inputs.limit_guests(helpers)
-    helpers.until_ageing -= 1
-    if helpers.until_ageing <= 0:
-        _age(helpers, 0.5)
+    helpers.learned += 1
+    if was_read:
+        helpers.mass += 1
+        _meet_clues(helpers)
+        inputs.limit_guests(helpers)
+        helpers.until_ageing -= 1
+        if helpers.until_ageing <= 0:
+            _age(helpers, 0.5)
 
 
 @kernel
-def correct(helpers: Helpers, own: Span[f64], old: int, new: int, weight: float) -> None:
-    """Learn that the record in hand, which a classifier learned as `old`, is of class `new`."""
+def correct(helpers: Helpers, own: Span[f64], old: float, new: float, weight: float) -> None:
+    """Learn that the record in hand, which was learned with the target `old`, has `new`."""
     if not helpers.learned or old == new:
         return
-    n_classes = _classes_needed(helpers, own, float(new))
+    n_classes = _classes_needed(helpers, own, new)
     if n_classes > helpers.n_classes:
         inputs.add_classes(helpers, n_classes)
     _think(helpers, own)
-    weight, helpers.calm = least(weight / helpers.mean_weight, LARGEST_WEIGHT), 0
+    weight, helpers.calm = least(weight / helpers.mean_weight, LARGEST_WEIGHT), 0.0
+    if helpers.is_regressor:
+        numbers.correct(helpers, old, new, weight)
+        return
     if old < helpers.n_classes:
-        classes.take_back(helpers, old, weight)
-    classes.train(helpers, new, weight)
+        classes.take_back(helpers, int(old), weight)
+    classes.train(helpers, int(new), weight)

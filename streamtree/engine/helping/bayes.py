@@ -10,6 +10,7 @@ What an input's row holds for each class, all 0 at first:
 
 from streamtree.engine.helping.layout import (
     EVIDENCE,
+    PRIOR,
     SCORES,
     TALLY,
     Helpers,
@@ -19,6 +20,7 @@ from streamtree.engine.helping.layout import (
     row_of_input,
 )
 from streamtree.engine.jit.compiling import inlined, kernel
+from streamtree.engine.jit.hashing import scramble
 from streamtree.engine.jit.memory import Span, f32
 from streamtree.engine.jit.primitives import least, most
 from streamtree.engine.jit.singles import SINGLES, get, higher, log, lower, only_at, put
@@ -26,8 +28,11 @@ from streamtree.engine.jit.singles import SINGLES, get, higher, log, lower, only
 PSEUDOCOUNT = 0.03
 # A class's mean and variance start as those of all records, with the weight of this many.
 BORROWED = 2.0
-# They follow about this many of the class's latest records.
+# They follow about this many of the rarest class's latest records, and the same stretch of the
+# stream for the others. Otherwise whatever was not seen lately would count for the rarest.
 HORIZON = 200.0
+# An input with this count for a class learns only one in STRIDE of its records, as that many.
+WELL_KNOWN, STRIDE = 128.0, 4
 LEAST_VARIANCE = 0.01
 LARGEST_SQUARE = 25.0  # of a distance in standard deviations
 # Features are never independent, so their evidence counts for only this much.
@@ -91,12 +96,26 @@ def count(helpers: Helpers, number: int, label: int, weight: float) -> float:
     return before + weight
 
 
+@inlined
+def _horizon(helpers: Helpers, label: int) -> float:
+    rarest = own = helpers.class_masses[label] + 1
+    for other in range(helpers.n_classes):
+        if plane(helpers, PRIOR)[other]:
+            rarest = least(rarest, helpers.class_masses[other] + 1)
+    return HORIZON * own / rarest
+
+
 @kernel
-def train(helpers: Helpers, label: int, weight: float) -> None:
+def train(helpers: Helpers, label: int, record_weight: float) -> None:
+    horizon = _horizon(helpers, label)
+    # Drawn, as a fixed beat could fall in with the stream's.
+    sampled_weight = 0.0 if scramble(helpers.learned) % STRIDE else STRIDE * record_weight
     tally, evidence = group_of(label // SINGLES, TALLY), group_of(label // SINGLES, EVIDENCE)
     for at in range(helpers.n_clues):
         clue = helpers.clues[at]
-        if not clue.input:
+        held = row_of_input(helpers, clue.input)[cell_of(label, TALLY)]
+        weight = record_weight if held < WELL_KNOWN * record_weight else sampled_weight
+        if not (clue.input and weight):
             continue
         mass = count(helpers, clue.input, label, weight)
         if clue.curves:
@@ -105,7 +124,7 @@ def train(helpers: Helpers, label: int, weight: float) -> None:
                 row_of_input(helpers, clue.curves + 1),
             )
             rate = only_at(label % SINGLES) * (
-                weight / most(least(mass + BORROWED, HORIZON), weight + BORROWED)
+                weight / most(least(mass + BORROWED, horizon), weight + BORROWED)
             )
             distance = clue.score - get(first, tally)
             variance = (1.0 - rate) * (get(second, tally) + 1.0 + rate * distance * distance)

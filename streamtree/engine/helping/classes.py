@@ -53,7 +53,9 @@ LEAST_ODDS, LEAST_BAYES_ODDS = 0.01, 0.002
 SORTED_HORIZON = 8192  # records
 LOWEST_SCORE = -30.0  # below the highest
 # The network skips a record whose error is less than this share of the prior's.
-LEAST_SURPRISE = 0.005
+LEAST_SURPRISE = 0.15
+# This share of the network's error is that of the mix, so it learns most what the others miss.
+JOINT = 0.25
 
 
 @kernel
@@ -163,11 +165,12 @@ def _reweigh(helpers: Helpers, label: int, weight: float, surprise: float) -> No
 
 @inlined
 def _train_network(helpers: Helpers, label: int, weight: float) -> None:
-    guess = plane(helpers, NETWORK)
-    surprise = 1 - guess[label]
+    own, mixed = plane(helpers, NETWORK), plane(helpers, MIXED)
+    surprise = 1 - (own[label] * (1 - JOINT) + mixed[label] * JOINT)
     if surprise > LEAST_SURPRISE * (1 - plane(helpers, PRIOR)[label]):
         for group in range(helpers.n_groups):
-            errors = only_at(label - group * SINGLES) - get(guess, group)
+            guess = get(own, group) * (1 - JOINT) + get(mixed, group) * JOINT
+            errors = only_at(label - group * SINGLES) - guess
             put(plane(helpers, ERRORS), group, errors * weight)
         network.train(helpers, surprise * weight, 1.0)
 
@@ -214,7 +217,8 @@ def weight_of(helpers: Helpers, source: int) -> float:
 
 @kernel
 def start(helpers: Helpers) -> None:
-    helpers.mix, helpers.doubts = resized(helpers.mix, TERMS), resized(helpers.doubts, TERMS**2)
+    helpers.mix = resized(helpers.mix, TERMS)
+    helpers.doubts = resized(helpers.doubts, TERMS**2)
     for term in range(TERMS):
         helpers.mix[term] = TREE_ALONE[term] if helpers.is_late else FIRST_MIX[term]
     doubt_again(helpers)

@@ -125,10 +125,8 @@ def reserve(helpers: Helpers, n_new: int, n_classes: int) -> None:
     helpers.clue_masses = _at_least(helpers.clue_masses, n_groups * SINGLES)
     helpers.by_class = _at_least(helpers.by_class, PLANES * n_groups * SINGLES)
     if not helpers.hidden.length:
-        helpers.slopes, helpers.steps = (
-            resized(helpers.slopes, SINGLES),
-            resized(helpers.steps, TERMS),
-        )
+        helpers.slopes = resized(helpers.slopes, SINGLES)
+        helpers.steps = resized(helpers.steps, TERMS)
         helpers.hidden = resized(helpers.hidden, 2 * HIDDEN)
     _reserve_index(helpers, n_new)  # last, so that an index shows that all else is there
 

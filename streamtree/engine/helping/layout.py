@@ -33,6 +33,7 @@ class Scale(Struct):
 
     centre: f64
     spread: f64  # the mean distance from the centre; 0 until the number has varied
+    lean: f64  # the mean of those distances with their signs
     outliers: i64  # how many values in a row lay far out
 
 
@@ -122,7 +123,7 @@ class Helpers(Struct):
     leash: f64  # regression: how far a helper may pull the tree's answer
     run: Run
     sorted_share: f64  # of the recent records, those in unlikely runs
-    calm: i64  # records in a row that the tree was sure of, and right
+    calm: f64  # how much the prior missed of the latest records, while the tree was sure and right
     surprise: f64  # since the last review
     network: Duty
     bayes: Duty  # or the last target's

@@ -35,15 +35,15 @@ from streamtree.engine.jit.singles import (
     summed,
 )
 
-LINEAR_RATE, HIDDEN_RATE, OUTPUT_RATE = 0.15, 0.25, 0.25
+LINEAR_RATE, HIDDEN_RATE, OUTPUT_RATE = 0.15, 0.17, 0.25
 # Added to energies, so that the first small gradients make small steps.
-FIRST_ENERGY, FIRST_HIDDEN_ENERGY = 2.0, 0.01
+FIRST_ENERGY, FIRST_HIDDEN_ENERGY = 2.0, 0.03
 # Energies stop here, so that steps stay large enough to follow drift.
 MOST_ENERGY = 400.0
 # A presence weaker than this is in nearly every record, where the bias does its work.
 WEAKEST = 1 / 64
 # Classes with less than this share of the error do not learn from the hidden units.
-LEAST_ERROR = 1 / 64
+LEAST_ERROR = 1 / 256
 
 
 @inlined

@@ -3,6 +3,8 @@
 Each blend's share follows its recent absolute error, so the answer lies between the three.
 """
 
+import math
+
 from streamtree.engine.helping import network
 from streamtree.engine.helping.layout import (
     ERRORS,
@@ -22,6 +24,7 @@ from streamtree.engine.jit.singles import (
     higher,
     highest,
     if_positive,
+    only_at,
     put,
     summed,
 )
@@ -47,7 +50,8 @@ SURPRISE = 1 / 8
 
 @kernel
 def start(helpers: Helpers) -> None:
-    helpers.mix, helpers.doubts = resized(helpers.mix, BLENDS), resized(helpers.doubts, BLENDS)
+    helpers.mix = resized(helpers.mix, BLENDS)
+    helpers.doubts = resized(helpers.doubts, BLENDS)
     for blend in range(BLENDS):
         helpers.mix[blend] = 0.0 if blend else 1.0
         helpers.doubts[blend] = -2 * LARGEST_LAG if blend and helpers.is_late else 0.0
@@ -90,20 +94,20 @@ def mix(helpers: Helpers, tree_number: float) -> float:
 
 
 @inlined
-def _reweigh(helpers: Helpers, target: float, weight: float) -> None:
-    mean_error, scores, shares = 0.0, helpers.doubts, plane(helpers, SCORES)
+def _miss(helpers: Helpers, blend: int, target: float) -> float:
+    return abs(_blend(helpers, NETWORK_PARTS[blend], LAST_PARTS[blend]) - target)
+
+
+@inlined
+def _penalty(helpers: Helpers, miss: float, weight: float) -> float:
+    return LEARNING_RATE * least(miss * (weight / most(helpers.mean_error, 1e-200)), LARGEST_LOSS)
+
+
+@kernel
+def _share_out(helpers: Helpers) -> None:
+    shares = plane(helpers, SCORES)
     for blend in range(BLENDS):
-        error = abs(_blend(helpers, NETWORK_PARTS[blend], LAST_PARTS[blend]) - target)
-        helpers.slopes[blend] = error
-        mean_error += helpers.mix[blend] * error
-    if helpers.mean_error:
-        mean_error = least(mean_error, LARGEST_LOSS * helpers.mean_error)
-    helpers.mean_error += (mean_error - helpers.mean_error) * most(1 / helpers.learned, 1 - MEMORY)
-    helpers.leash = most(LEASH_MEMORY * helpers.leash, LEASH * abs(helpers.tree_number - target))
-    unit = weight / most(helpers.mean_error, 1e-200)
-    for blend in range(BLENDS):
-        loss = least(helpers.slopes[blend] * unit, LARGEST_LOSS)
-        shares[blend] = scores[blend] = MEMORY * scores[blend] - LEARNING_RATE * loss
+        shares[blend] = helpers.doubts[blend]
     lags = higher(get(shares, 0) - highest(get(shares, 0)), -LARGEST_LAG)
     put(shares, 0, if_positive(lags + LARGEST_LAG, exp(lags), 0.0))
     each = 1 / summed(get(shares, 0))
@@ -111,22 +115,58 @@ def _reweigh(helpers: Helpers, target: float, weight: float) -> None:
         helpers.mix[blend] = shares[blend] * each
 
 
+@inlined
+def _reweigh(helpers: Helpers, target: float, weight: float) -> None:
+    mean_error, scores, misses = 0.0, helpers.doubts, helpers.slopes
+    for blend in range(BLENDS):
+        misses[blend] = _miss(helpers, blend, target)
+        mean_error += helpers.mix[blend] * misses[blend]
+    if helpers.mean_error:
+        mean_error = least(mean_error, LARGEST_LOSS * helpers.mean_error)
+    helpers.mean_error += (mean_error - helpers.mean_error) * most(1 / helpers.learned, 1 - MEMORY)
+    helpers.leash = most(LEASH_MEMORY * helpers.leash, LEASH * abs(helpers.tree_number - target))
+    for blend in range(BLENDS):
+        scores[blend] = MEMORY * scores[blend] - _penalty(helpers, misses[blend], weight)
+    _share_out(helpers)
+
+
+@inlined
+def _network_error(helpers: Helpers, target: float) -> float:
+    return clipped((target - helpers.network_number) / helpers.target.spread, 1.0)
+
+
+@inlined
+def _train_network(helpers: Helpers, error: float) -> None:
+    if helpers.target.spread and not helpers.network.rest:
+        put(plane(helpers, ERRORS), 0, only_at(0) * error)
+        network.train(helpers, 0.0, PACE)
+
+
 @kernel
 def train(helpers: Helpers, target: float, weight: float) -> float:
     """Learn the target of the last `mix`, and return the surprise."""
-    scale = helpers.target
     if not helpers.learned:
-        scale.centre = target
+        helpers.target.centre = target
     else:
-        if scale.spread and not helpers.network.rest:
-            put(plane(helpers, ERRORS), 0, 0.0)
-            error = weight * clipped((target - helpers.network_number) / scale.spread, 1.0)
-            plane(helpers, ERRORS)[0] = error
-            network.train(helpers, 0.0, PACE)
+        _train_network(helpers, weight * _network_error(helpers, target))
         _reweigh(helpers, target, weight)
-        follow(scale, target, helpers.mass + 1)
+        follow(helpers.target, target, helpers.mass + 1)
     helpers.last_target = target
     return SURPRISE
+
+
+@kernel
+def correct(helpers: Helpers, old: float, new: float, weight: float) -> None:
+    """Learn the difference between two targets of the last `mix`."""
+    _train_network(helpers, weight * (_network_error(helpers, new) - _network_error(helpers, old)))
+    # `take_back` may just have drawn the leash in, which would make all blends alike.
+    leash, helpers.leash = helpers.leash, math.inf
+    for blend in range(BLENDS):
+        refund = _penalty(helpers, _miss(helpers, blend, old), weight)
+        helpers.doubts[blend] += refund - _penalty(helpers, _miss(helpers, blend, new), weight)
+    helpers.leash = leash
+    _share_out(helpers)
+    follow(helpers.target, new, helpers.mass + 1)
 
 
 @inlined

@@ -1,7 +1,7 @@
 """The part of the helpers that predictions need, as arrays of fixed types for a snapshot.
 
 Inputs come in this order: the bias, those with a key, and then each pair of curves. Guests, a
-resting helper, and the value of a number that never varied are left out.
+resting helper, and the scale of a number that is constant or a clock are left out.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ from streamtree.engine.helping.layout import (
     row_length,
 )
 from streamtree.engine.helping.numbers import BLENDS, LAST_PARTS
+from streamtree.engine.helping.scaling import is_steady
 from streamtree.engine.jit.singles import SINGLES
 
 if TYPE_CHECKING:
@@ -58,8 +59,9 @@ def pack(helpers: Helpers) -> tuple[dict[str, Any], Arrays]:
     held, saved, n_classes = state.arrays(helpers), state.numbers(helpers), helpers.n_classes
     keyed = np.flatnonzero(held["inputs.key"])
     inputs = helpers.inputs.view()[keyed]
-    curved = inputs[inputs["curves"] != 0]
-    flags = inputs["is_common"] * _COMMON + (inputs["curves"] != 0) * _CURVED
+    scales: Any = inputs["scale"].view(np.recarray)
+    is_curved = (inputs["curves"] != 0) & is_steady(scales)
+    curved, flags = inputs[is_curved], inputs["is_common"] * _COMMON + is_curved * _CURVED
     order = np.concatenate([[0], keyed, (curved["curves"][:, None] + [0, 1]).ravel()])
     rows = held["rows"].reshape(helpers.n_inputs, -1)
     arrays = {name: rows[places] for name, places in _weights(helpers, flags, order).items()}

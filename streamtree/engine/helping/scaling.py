@@ -11,6 +11,7 @@ HORIZON = 8192.0
 # Spreads from the centre beyond which a value pulls no harder.
 REACH = 10.0
 LARGEST_SCORE = 3.0
+LARGEST_LEAN = 0.9  # in spreads
 # Numbers are cut to this size, so that their differences are finite.
 LARGEST_NUMBER = 1e300
 
@@ -18,6 +19,15 @@ LARGEST_NUMBER = 1e300
 @inlined
 def clipped(number: float, size: float) -> float:
     return most(-size, least(size, number))
+
+
+@inlined
+def is_steady(scale: Scale) -> bool:
+    """Return whether a number varies around its centre, where a clock or a counter runs ahead.
+
+    What was learned of one that runs ahead would mislead on any record later than the next.
+    """
+    return abs(scale.lean) < LARGEST_LEAN * scale.spread
 
 
 @inlined
@@ -40,3 +50,4 @@ def follow(scale: Scale, value: float, count: float) -> None:
     rate = 1 / least(most(count, 2.0), HORIZON)
     scale.centre += rate * distance
     scale.spread += rate * (abs(distance) - scale.spread)
+    scale.lean += rate * (distance - scale.lean)

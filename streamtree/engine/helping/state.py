@@ -16,12 +16,13 @@ _NUMBERS = (
     *("is_late", "learned", "until_ageing", "mass", "mean_weight", "calm", "surprise"),
     *("run.label", "run.chance", "sorted_share"),
     *("n_classes", "n_groups", "n_inputs", "n_keyed", "n_guests"),
-    *("target.centre", "target.spread", "target.outliers", "last_target", "mean_error", "leash"),
+    *("target.centre", "target.spread", "target.lean", "target.outliers"),
+    *("last_target", "mean_error", "leash"),
     *("network.use", "network.rest", "bayes.use", "bayes.rest"),
 )
 _INPUT_FIELDS = (
     *("key", "feature", "mass", "energy", "effect", "curves", "is_common"),
-    *("scale.centre", "scale.spread", "scale.outliers"),
+    *("scale.centre", "scale.spread", "scale.lean", "scale.outliers"),
 )
 
 

@@ -1,32 +1,37 @@
-"""The regressor, the forest, drift detection and the criteria, beside river's counterparts.
+"""Regression, forests, rare classes, drift and the criteria, beside river's counterparts.
 
-python -m benchmarks.family DATA [--only regression forest drift criteria] [--seconds S]
+python -m benchmarks.family DATA [--only PART ...] [--seconds S]
 """
 
 import time
 
 import numpy as np
+import polars as pl
+from river import datasets, tree
 from river import drift as detectors
 from river import forest as forests
-from river import tree
 from river.datasets import synth
+from sklearn.metrics import average_precision_score
 
 from benchmarks import harness
 from benchmarks.harness import TIME_ORDERED, Data, geometric_mean, one_by_one, print_table
-from streamtree import ITIClassifier, ITIForestClassifier, ITIRegressor
+from streamtree import ITIClassifier, ITIForestClassifier, ITIForestRegressor, ITIRegressor
 from streamtree.estimators.parameters import CRITERIA
 
 LENGTH = 20_000
 
 
-def regression(arguments):
-    """River's default leaves are linear and refuse strings, so it runs in two ways."""
+def regression_sets(arguments):
+    """Yield each set, and the same with one-hot columns: river's linear leaves refuse strings."""
     friedman = Data.of_records("friedman", synth.Friedman(seed=1).take(LENGTH))
+    for data in [*harness.folder(arguments.data / "regression"), friedman]:
+        X, y = data.X, data.y.cast(float)
+        yield Data(data.name, X, y), Data("", X.to_dummies(data.nominal) if data.nominal else X, y)
 
+
+def regression(arguments):
     def rows():
-        for data in [*harness.folder(arguments.data / "regression"), friedman]:
-            data = Data(data.name, data.X, data.y.cast(float))
-            one_hot = Data("", data.X.to_dummies(data.nominal) if data.nominal else data.X, data.y)
+        for data, one_hot in regression_sets(arguments):
             means = tree.HoeffdingTreeRegressor(
                 leaf_prediction="mean", nominal_attributes=data.nominal
             )
@@ -40,6 +45,64 @@ def regression(arguments):
 
     peers = ["river, default on one-hot", "river, mean leaves"]
     print_table(["MAE / µs", "streamtree", *peers, "speed against the first", "the second"], rows())
+
+
+def regression_forest(arguments):
+    """Errors and times are over the records that river's forest does in the time allowed."""
+
+    def rows():
+        for data, one_hot in regression_sets(arguments):
+            theirs = one_by_one(forests.ARFRegressor(seed=1), one_hot, arguments.seconds)
+            data = data.head(len(theirs.predictions))
+            ours = one_by_one(ITIForestRegressor(seed=1), data)
+            errors = [f"{run.error(data):,.5g}" for run in (ours, theirs)]
+            speed = theirs.microseconds / ours.microseconds
+            yield data.name, len(data.y), *errors, ours.microseconds, theirs.microseconds, speed
+
+    print_table(["set", "records", "MAE", "river's", "µs", "river's µs", "speed"], rows())
+
+
+def series(arguments):
+    def as_numbers(x):
+        return {"time": x["Time"].timestamp(), "hour": x["Time"].hour} if "Time" in x else x
+
+    def rows():
+        for make in (datasets.WaterFlow, datasets.TrumpApproval):
+            data = Data.of_records(make.__name__, [(as_numbers(x), y) for x, y in make()])
+            models = ITIRegressor(), ITIForestRegressor(seed=1)
+            errors = [one_by_one(model, data).error(data) for model in models]
+            errors.append((data.y - data.y.shift(fill_value=0)).abs().mean())
+            yield data.name, *(f"{error:.4f}" for error in errors)
+
+    print_table(["MAE", "regressor", "forest", "the last target"], rows())
+
+
+def rare_streams(count=100_000):
+    """Positives lie a deviation higher in six features, or three fifths of them in one corner."""
+    for one_in in (200, 400, 1000):
+        generator = np.random.default_rng(7)
+        X, chances = generator.normal(size=(count, 6)), generator.random(count) * one_in
+        yield Data(f"1 in {one_in}, shifted", X + (chances < 1)[:, None], chances < 1)
+        corner = (X[:, 0] > 1.5) & (X[:, 1] > 1)
+        yield Data(f"1 in {one_in}, corner", X, chances < 0.4 + 0.6 * corner / corner.mean())
+
+
+def rare(arguments):
+    def rows():
+        for data in rare_streams():
+            scores, helpers = (
+                model.predict_then_learn_many(pl.DataFrame(data.X), data.y)["True"]
+                .fill_nan(0)
+                .to_numpy()
+                for model in (ITIClassifier(), ITIClassifier(max_depth=0))
+            )
+            top = np.argsort(-scores)[:300]
+            precisions = (average_precision_score(data.y, each) for each in (scores, helpers))
+            figures = scores[top].mean(), data.y[top].mean(), *precisions
+            yield data.name, *(f"{figure:.3f}" for figure in figures)
+
+    header = ["", "mean of the 300 top scores", "positive", "average precision", "helpers alone"]
+    print_table(header, rows())
 
 
 def forest(arguments):
@@ -121,5 +184,5 @@ def criteria(arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (regression, forest, drift, criteria)}
-    harness.run_parts(__doc__, parts, needs_data=True)
+    parts = regression, regression_forest, series, rare, forest, drift, criteria
+    harness.run_parts(__doc__, {part.__name__: part for part in parts}, needs_data=True)

@@ -22,6 +22,7 @@ from streamtree.fields.fields import Fields
 from streamtree.fields.frames import SPARSE_FEATURES
 from streamtree.fields.kinds import Cell
 from streamtree.formats.cells import EXACT_FLOATS, column_of
+from streamtree.formats.connect import with_schema_applied
 from streamtree.formats.decoded import (
     MAX_FIELDS,
     MAX_NAME_LENGTH,
@@ -53,6 +54,9 @@ class RawReader:
         self._conventions = fields.conventions or conventions_of(self._context)
         known = self._features.fields
         self._fields = {name: known[name] for name in filter(self._features.is_read, known)}
+        roles = fields.roles
+        named = {*known, roles.target, roles.id, *roles.ignore, *self._features.aliases}
+        self._left_out = named - self._fields.keys()
         # The fields in which a number is the feature of the same name.
         numeric = (name for name, f in self._fields.items() if f.is_numeric and f.number == name)
         self._numeric = frozenset(() if self._conventions.markers else numeric)
@@ -60,6 +64,7 @@ class RawReader:
 
     def features_of(self, record: Any) -> dict[Any, Any]:
         if type(record) is not dict or self._unwrapper.may_unwrap(record):
+            record = with_schema_applied(record) if type(record) is dict else record
             record = self._unwrapper.unwrap_one(flat_record(record))
         features: dict[Any, Any] = {}
         if others := self._read_cells(record, features):
@@ -80,7 +85,7 @@ class RawReader:
             elif sort in _CELLS and type(name) is str:
                 if field := fields.get(name) or (self._is_full and self._late_field(name)):
                     features |= field.read(value, conventions)
-                else:
+                elif name not in self._left_out:
                     features[name] = value
             elif value is not None:
                 others[name] = value
@@ -113,7 +118,7 @@ class RawReader:
     def _is_feature(self, name: str) -> bool:
         """Whether the job may have made a feature of this name, which is not a field's."""
         is_made = name in self._features.taken or face_of(name) or word_of(name)
-        return bool(is_made) and name not in self._fields
+        return bool(is_made) and name not in self._features.fields
 
 
 def flat_record(record: Any) -> dict[str, Cell]:

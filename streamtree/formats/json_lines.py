@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import replace
-from itertools import accumulate, compress
+from itertools import accumulate, compress, repeat
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,7 @@ from streamtree.base import jsonio
 from streamtree.base.limits import MAX_NESTING
 from streamtree.errors import RecordError
 from streamtree.formats.cells import stacked
+from streamtree.formats.connect import with_schema_applied
 from streamtree.formats.decoded import MAX_FIELDS, Context, check_width
 from streamtree.formats.json_columns import TOO_DEEP, frame_of
 from streamtree.formats.json_shape import shape_of
@@ -54,6 +55,8 @@ def _split_any(
     records: list[bytes], text: pl.Series, max_cells: float, beside: pl.DataFrame | None = None
 ) -> tuple[pl.DataFrame, dict[int, str]]:
     objects, reasons = _parse_all(records, text)
+    if any(map(dict.__contains__, objects, repeat("schema"), strict=False)):
+        objects = list(map(with_schema_applied, objects))
     return frame_of(objects, max_cells, reasons, beside), reasons
 
 

@@ -35,6 +35,35 @@ def test_the_record_is_taken_out_of_its_envelope(save, wrapped):
     assert row[:3] == (FEATURES, True, 7)
 
 
+CONNECT_DECIMAL = {"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+ANY_DECIMAL = "io.debezium.data.VariableScaleDecimal"
+NOON = {"x.time": 1710676800, "x.hour": 12, "x.weekday": 7}
+
+
+@pytest.mark.parametrize(
+    ("own", "value", "expected"),
+    [
+        (CONNECT_DECIMAL, "BOI=", {"x": 12.5}),
+        (CONNECT_DECIMAL, "+x4=", {"x": -12.5}),
+        (CONNECT_DECIMAL, 12.5, {"x": 12.5}),
+        (CONNECT_DECIMAL, "not base64", {"x": "not base64"}),
+        ({"type": "array", "items": {"type": "bytes"} | CONNECT_DECIMAL}, ["AQ=="], {"x.0": 0.01}),
+        ({"name": ANY_DECIMAL}, {"scale": 1, "value": "fQ=="}, {"x": 12.5}),
+        ({"name": "io.debezium.time.MicroTimestamp"}, 1710676800 * 10**6, NOON),
+        ({"name": "io.debezium.time.Date"}, 19799, NOON | {"x.time": 1710633600, "x.hour": 0}),
+        ({"name": "io.debezium.time.Date"}, 10**8, {"x": 10**8}),
+        ({"name": ["odd"]}, 1, {"x": 1}),
+    ],
+)
+def test_a_connect_schema_gives_decimals_and_times(own, value, expected):
+    row = {"type": "struct", "field": "after", "fields": [{"type": "bytes", "field": "x"} | own]}
+    event = connect(change("c", after={"x": value, "fraud": True}))
+    event["schema"]["fields"] = [row]
+    fields = Fields("fraud")
+    assert features(consume(messages([event]), fields)) == [expected]
+    assert RawReader(fields.state(), {}).features_of(event) == expected
+
+
 def test_names_are_checked_inside_the_envelope():
     fields = Fields("fraud", id="id", ignore=["user"])
     fields.check(

@@ -117,6 +117,8 @@ class ColumnReader:
             self.odd.append((field, values[:2], readings[:2]))
             return {field.category: column}
         self.odd.append((field, values, readings))
+        if len(values) == len(column):
+            return _faces(field, readings)
         distinct = pl.Series(values, dtype=pl.String) if distinct is None else distinct
         codes = keys.replace_strict(distinct, pl.int_range(len(values), eager=True))
         return {name: face.gather(codes) for name, face in _faces(field, readings).items()}

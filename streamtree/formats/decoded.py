@@ -153,8 +153,11 @@ def sparse_column(height: int, cells: Cells) -> pl.Series:
 
 def listed_by_row(height: int, rows: pl.Series, entries: pl.Series) -> pl.Series:
     """Return for each row the list of its entries, or null."""
-    table = pl.DataFrame({"row": rows, "entry": entries}).sort("row", maintain_order=True)
+    table = pl.DataFrame({"row": rows, "entry": entries})
+    table = table.set_sorted("row") if rows.is_sorted() else table.sort("row", maintain_order=True)
     lists = table.group_by("row", maintain_order=True).agg("entry")
+    if len(lists) == height:
+        return lists["entry"]
     return spread(height, lists["row"].to_numpy(), lists["entry"])
 
 

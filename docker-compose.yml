@@ -57,6 +57,10 @@ services:
       - "127.0.0.1:9464:9464"
     volumes:
       - streamtree:/data
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9464/readyz')"]
+      interval: 5s
+      start_period: 2m
     # Time to finish the batch and write a checkpoint.
     stop_grace_period: 30s
     restart: on-failure
@@ -73,7 +77,7 @@ services:
     restart: on-failure
     depends_on:
       streamtree:
-        condition: service_started
+        condition: service_healthy
 
   # No volume: a worker's state is in its changelog, and a new one rebuilds it from there.
   worker:

@@ -10,9 +10,9 @@ import streamtree
 from streamtree.cli.main import COMMANDS
 
 
-def streamtree_says(line):
+def streamtree_says(line, **options):
     program = Path(sys.executable).with_name("streamtree")
-    return subprocess.check_output([program, *line.split()], text=True)
+    return subprocess.check_output([program, *line.split()], text=True, **options)
 
 
 assert Path(streamtree.__file__).is_relative_to(sys.prefix), streamtree.__file__
@@ -20,7 +20,8 @@ assert json.loads(importlib.resources.read_text(streamtree, "snapshot.schema.jso
 for command in COMMANDS:
     assert "usage:" in streamtree_says(f"{command} --help")
 
-assert "accuracy" in streamtree_says("demo demo")
+first_run = streamtree_says("demo demo", stderr=subprocess.STDOUT)
+assert "compiling the tree engine" in first_run and "accuracy" in first_run, first_run
 assert "<svg" in Path("demo/report.html").read_text()
 learning = "run demo/segments.csv --target category --snapshots trees --save-model model --json"
 assert json.loads(streamtree_says(learning))["learned"] == 2310

@@ -63,7 +63,6 @@ def test_a_topic_that_was_made_again_is_not_read_from_the_old_offsets(cluster):
     check_against_oracle(cluster.predictions(), cluster.pairs)
 
 
-@pytest.mark.flags("cluster", "--start")
 @pytest.mark.parametrize("start", ["end", "a time"])
 def test_a_new_job_starts_where_it_is_told_and_an_old_one_where_it_was(cluster, start):
     producer, now = cluster.broker.producer(), datetime.datetime.now(datetime.UTC)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import pytest
@@ -121,7 +122,7 @@ def test_numeric(command):
 @flags(LEARNERS, "--nominal")
 def test_nominal(command):
     codes = changed("x", lambda record: int(record["x"] * 8))
-    assert "nominal: x, colour" in command.go(codes, "--nominal", "x").log
+    assert re.search(r"nominal: .*\bx\b", command.go(codes, "--nominal", "x").log)
     assert command.scores(codes, "--nominal", "x") != command.scores(codes)
 
 

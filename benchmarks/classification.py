@@ -10,9 +10,10 @@ import numpy as np
 
 from benchmarks import harness, moa
 from benchmarks.harness import Data, Run, geometric_mean, print_table
+from benchmarks.rivals import FAST
 from streamtree import ID5RClassifier, ITIClassifier, ITIForestClassifier
 
-FAST = {"tolerance": 0.5, "min_gain": 16, "min_samples_split": 64}
+
 # Ours runs as often as MOA's does, and the fastest run counts.
 REPEATS = moa.REPEATS
 

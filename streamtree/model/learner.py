@@ -210,6 +210,10 @@ class Learner:
         """Show the detector a learned record's error. Return how many records it had dropped."""
         if self.drift is None or (held := self.engine.now.held) == 1:  # no guess was made
             return 0
+        model = self.engine.model
+        if model.helpers.is_on:  # they would hide the errors of a tree that holds an old concept
+            own = model.own.view()[: model.store.n_classes]
+            answer = own.item(0) if self.is_regressor else own.argmax().item()
         kept = self.drift.update(abs(answer - target) if self.is_regressor else answer != target)
         if kept is None or kept >= held:
             return 0

@@ -1,6 +1,6 @@
 """`streamtree run` on Kafka, beside a plain consumer loop around river's Hoeffding tree.
 
-    python -m benchmarks.kafka [--records N] [--pings N] [--held N]
+    python -m benchmarks.kafka [--records N] [--pings N] [--held N] [--only PART ...]
 
 Starts its own broker, as the tests do. Rates run from the first poll to the last acknowledgement.
 Latency runs from sending a record on a quiet topic to reading its committed prediction.
@@ -8,7 +8,9 @@ Latency runs from sending a record on a quiet topic to reading its committed pre
 
 import argparse
 import contextlib
+import functools
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -21,6 +23,7 @@ import confluent_kafka as confluent
 import kafka
 
 from benchmarks import harness
+from benchmarks.files import FIRST_SECOND, LABEL_DELAY_SECONDS
 from streamtree.loop.checkpoints import Checkpoints
 from streamtree.loop.job import run_job
 from streamtree.loop.schedule import DEFAULT_SECONDS, REST_FACTOR
@@ -29,6 +32,11 @@ from streamtree.loop.step import Step
 from tests.kafka.broker import QUIET, shared_broker
 
 LIBRARIES = ("kafka-python", "confluent-kafka")
+ROOMY = {"queue.buffering.max.messages": 0}
+
+
+def own_model():
+    return harness.hoeffding(["region"])
 
 
 def messages(count):
@@ -83,7 +91,7 @@ def plain_rate(library, broker, source, count, nominal=("region",)):
         return count / (time.perf_counter() - start)
 
 
-def our_rate(library, broker, source, id="id"):
+def our_rate(library, broker, source, id="id", **more):
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(
             source=(broker.address(source),),
@@ -93,8 +101,23 @@ def our_rate(library, broker, source, id="id"):
             checkpoint=folder,
             until_end=True,
             kafka_client=library,
+            **more,
         )
         return run_job(settings, Step.from_settings(settings))["records_per_second"]
+
+
+def late_topics(broker, count):
+    """Return a topic of one record a second, and one that has each "yes" 4 hours later."""
+    records, labels = (broker.topic(partitions=4, config={"retention.ms": "-1"}) for _ in range(2))
+    producer = broker.producer(**ROOMY)
+    for row in map(json.loads, messages(count)):
+        second, key = FIRST_SECOND + row["id"], str(row["id"])
+        if row.pop("label") == "yes":
+            label = json.dumps({"id": row["id"], "label": "yes"})
+            producer.produce(labels, label, key, timestamp=1000 * (second + LABEL_DELAY_SECONDS))
+        producer.produce(records, json.dumps(row), key, timestamp=1000 * second)
+    producer.flush()
+    return records, labels
 
 
 def latencies(library, broker, pings):
@@ -139,22 +162,23 @@ def checkpoint_row(held):
     return f"| {kept:,} | {learning:.1f} | {took:.2f} | {size / 1e6:.0f} | {share:.1%} |"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=300_000, help="records for each rate")
-    parser.add_argument("--pings", type=int, default=300, help="records for each latency")
-    parser.add_argument("--held", type=int, default=1_000_000, help="records in the checkpoint")
-    arguments = parser.parse_args()
-
+@functools.cache
+def filled_topic(count):
+    """Return a topic of so many records, once the engine is loaded and the broker is warm."""
     broker = shared_broker()
     source, warm_up = broker.topic(partitions=4), broker.topic()
-    roomy = {"queue.buffering.max.messages": 0}
-    broker.send(source, list(messages(arguments.records)), **roomy)
-    broker.send(warm_up, list(messages(min(arguments.records, 20_000))))
-    print("| client | plain loop, records/s | streamtree | ratio | median latency, ms | 99th |")
+    broker.send(source, list(messages(count)), **ROOMY)
+    broker.send(warm_up, list(messages(min(count, 20_000))))
+    for library in LIBRARIES:
+        our_rate(library, broker, warm_up)
+    return source
+
+
+def rates(arguments):
+    broker, source = shared_broker(), filled_topic(arguments.records)
+    print("\n| client | plain loop, records/s | streamtree | ratio | median latency, ms | 99th |")
     print("|---|--:|--:|--:|--:|--:|")
     for library in LIBRARIES:
-        our_rate(library, broker, warm_up)  # loads the engine, and warms the broker up for both
         plain = plain_rate(library, broker, source, arguments.records)
         ours = our_rate(library, broker, source)
         cuts = statistics.quantiles(
@@ -165,9 +189,43 @@ def main():
             f"| {cuts[49] * 1000:.0f} | {cuts[98] * 1000:.0f} |",
             flush=True,
         )
+
+
+def options(arguments):
+    broker, source = shared_broker(), filled_topic(arguments.records)
+    records, labels = late_topics(broker, arguments.records)
+    timeout = {"labels": (broker.address(labels),), "label_timeout": 6 * 3600}
+    cases = {
+        "none": (source, {}),
+        "`--keep '*'`": (source, {"keep": ("*",)}),
+        "`--label-timeout`": (records, timeout | {"default_label": "no"}),
+        "`--model`, the plain loop's own": (source, {"model": "benchmarks.kafka:own_model"}),
+    }
+    rows = (
+        [name, *(our_rate(library, broker, topic, **more) for library in LIBRARIES)]
+        for name, (topic, more) in cases.items()
+    )
+    harness.print_table(["option", *(f"{each}, records/s" for each in LIBRARIES)], rows)
+
+
+def checkpoint(arguments):
     print("\n| records held | learning, s | one checkpoint, s | MB | share of a long run |")
     print("|--:|--:|--:|--:|--:|")
     print(checkpoint_row(arguments.held))
+
+
+def main():
+    parts = {"rates": rates, "options": options, "checkpoint": checkpoint}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=int, default=200_000, help="records for each rate")
+    parser.add_argument("--pings", type=int, default=300, help="records for each latency")
+    parser.add_argument("--held", type=int, default=1_000_000, help="records in the checkpoint")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"] = folder  # for the jobs' default checkpoints
+        for part in arguments.only:
+            parts[part](arguments)
 
 
 if __name__ == "__main__":

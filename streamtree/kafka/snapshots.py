@@ -90,25 +90,42 @@ class SnapshotReader:
 
         The first call reads the topic to its end. Later ones do not wait.
         """
-        packed = self._read()
-        return _unpack(packed.popitem()[1]) if packed else None
+        models = self.poll_models()
+        return models.popitem()[1] if models else None
 
     def poll_models(self) -> dict[str, bytes]:
-        """As `poll`, but return the newest of every model that has a new one."""
-        return {model: _unpack(packed) for model, packed in self._read().items()}
+        """As `poll`, but return the newest of every model that has a new one.
+
+        A bad message costs only its own snapshot. It is an error if nothing else is new.
+        """
+        faults: list[FormatError] = []
+        models = {}
+        for model, packed in self._read(faults).items():
+            try:
+                models[model] = _unpack(packed)
+            except FormatError as fault:
+                faults.append(fault)
+        if faults and not models:
+            raise faults[-1]
+        if faults:
+            log.warning("passed over: %s", faults[-1])
+        return models
 
     def older(self) -> Iterator[tuple[str, bytes]]:
         """Compaction keeps only the newest."""
         return iter(())
 
-    def _read(self) -> dict[str, bytes]:
+    def _read(self, faults: list[FormatError]) -> dict[str, bytes]:
         complete: dict[str, bytes] = {}
         while True:
             offsets = self._reader.offsets()
             behind = any(offsets[partition] < end for partition, end in self._backlog_ends.items())
             messages = self._reader.take(POLL_MESSAGES, 0.1 if behind else 0)
             for message in messages:
-                self._collect(message, complete)
+                try:
+                    self._collect(message, complete)
+                except FormatError as fault:
+                    faults[:] = [fault]
             if not messages and not behind:
                 return complete
 
@@ -122,10 +139,12 @@ class SnapshotReader:
         try:
             head = jsonio.loads(line)
             form, digest, part, count = (head[k] for k in ("format", "sha256", "part", "parts"))
-        except ValueError, KeyError, TypeError:
+        except ValueError, KeyError, TypeError, RecursionError:
             raise FormatError(f"{where} is not a part of a snapshot") from None
         if form != FORMAT:
             raise FormatError(f"{where} has the format {form!r}; upgrade streamtree")
+        if type(part) is not int:
+            raise FormatError(f"{where} is not a part of a snapshot")
         # Compaction may leave parts of an older snapshot; the checksum tells them apart.
         if model not in self._parts or self._parts[model][0] != digest:
             self._parts[model] = (digest, {})

@@ -1,6 +1,7 @@
 """A job on a healthy broker."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import random
@@ -11,6 +12,7 @@ import pytest
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
 from streamtree.base.stop import Stop
+from streamtree.errors import FormatError
 from streamtree.formats import decode_messages
 from streamtree.formats.line_format import LineFormat
 from streamtree.kafka.connection import connect
@@ -195,6 +197,14 @@ def test_a_reader_gets_each_models_newest_complete_snapshot(broker, library):
     publish("b", b"new")
     assert wait_until(reader.poll, "the next snapshot") == b"new"
     reader.close()
+
+    broker.send(topic, [b"junk"], [b"b/0"])
+    publish("c", b"after")
+    with contextlib.closing(SnapshotReader(broker.address(topic), library=library)) as reader:
+        assert reader.poll_models() == {"a": large, "b": b"new", "c": b"after"}
+        broker.send(topic, [b"junk"], [b"b/0"])
+        with pytest.raises(FormatError, match="not a part of a snapshot"):
+            wait_until(reader.poll, "the junk")
 
 
 def test_a_missing_topic_is_named_and_not_created(job, broker):

@@ -83,7 +83,10 @@ class BatchDecoder:
         if not self._parts or not len(records):
             return records
         parts = {name: self._part(name, messages[: len(records)]) for name in self._parts}
-        return replace(records, fields=pl.DataFrame(records.fields.to_dict() | parts))
+        records = replace(records, fields=pl.DataFrame(records.fields.to_dict() | parts))
+        if self._of_labels and records.errors.count():
+            return replace(records, errors=_errors_of_labels(records, parts))
+        return records
 
     def _part(self, name: str, messages: Sequence[Message]) -> pl.Series:
         if name == TIMESTAMP:
@@ -94,6 +97,16 @@ class BatchDecoder:
         # Of several headers with one name, Kafka's clients take the last.
         header = name.removeprefix(HEADER)
         return _as_text([dict(each).get(header) if each else None for each in _column(messages, 5)])
+
+
+def _errors_of_labels(records: Decoded, parts: dict[str, pl.Series]) -> pl.Series:
+    """A label may be all in its message's key and headers, and then needs no value."""
+    is_empty = records.raw.bin.size().fill_null(0) == 0
+    errors = records.errors
+    for name, values in parts.items():
+        if name.startswith(HEADER):
+            errors = errors.set(is_empty & values.is_not_null(), None)
+    return errors
 
 
 def _as_text(keys: Sequence[bytes | None]) -> pl.Series:

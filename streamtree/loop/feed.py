@@ -119,7 +119,7 @@ class Feed:
 
     def _due_labels(self, records: list[Lane], labels: list[Lane]) -> list[Lane]:
         if newest := [lane.times.max() for lane in records if len(lane.times)]:
-            self._newest_record = max(newest)
+            self._newest_record = int(max(newest))
             self._quiet_at = time.monotonic() + QUIET_SECONDS
         if any(lane.is_open for lane in records) or time.monotonic() >= self._quiet_at:
             return labels
@@ -190,6 +190,7 @@ class Feed:
             return
         times = np.empty(len(merged), np.int64)
         for side, batch in _sides(merged):
+            assert batch.times is not None
             times[merged.is_label == (side == LABELS)] = batch.times
         labels = np.append(self._last_label, times[merged.is_label])
         self._last_label = labels[-1]

@@ -118,6 +118,7 @@ class FileInput:
     def seek(self, position: Any) -> None:
         self._source.seek(position)
         self._held.clear()
+        self._has_times = True  # an earlier process has seen the first rows
         self._taken = position.get("skip", 0) if self.can_repeat else 0
 
     def close(self) -> None:

@@ -43,9 +43,7 @@ def kin_names(settings: Settings, topics: Iterable[str]) -> set[str]:
     Such a job has already published the predictions that this one would publish again.
     """
     at = settings.locations
-    if settings.name or not isinstance(at.predictions, Address):
-        return set()
-    others = [Address(at.predictions.servers, topic) for topic in topics]
+    others = [Address(at.addresses[0].servers, topic) for topic in topics]
     destinations = [
         *itertools.product([at.rejects, None], [at.snapshots, None, *others]),
         *itertools.product(others, [at.snapshots, None]),

@@ -78,7 +78,7 @@ def _earlier_name(client: Client, settings: Settings, stop: Stop) -> str | None:
     from streamtree.kafka.journal import first_batch, journal_topic
 
     at = settings.locations
-    if settings.name or not isinstance(at.predictions, Address):
+    if settings.name or not at.predictions:
         return None
     topics, prefix = patiently(client.topic_names, stop), name_prefix(at, settings.target)
     names = {topic.rpartition(".")[0] for topic in topics if topic.startswith(prefix)}

@@ -3,9 +3,12 @@
 import logging
 from typing import Any
 
+import numpy as np
+
 from streamtree.base.limits import MAX_FEATURES
-from streamtree.base.records import LABELS, RECORDS, Merged
+from streamtree.base.records import LABELS, NO_TIME, RECORDS, Batch, Merged
 from streamtree.errors import SettingsError, StreamtreeError
+from streamtree.formats.cells import shown
 from streamtree.formats.decoded import field_names
 from streamtree.loop import doubt
 from streamtree.loop.feed import Feed
@@ -60,10 +63,21 @@ class Sanity:
 
     def see(self, merged: Merged) -> None:
         self._rows_seen += len(merged)
+        if (time := self._settings.time) and RECORDS in self._feed.topics and merged.records:
+            self._check_first_times(merged.records, time)
         is_needed = not self._names_checked or self._never_learned()
         for batch in filter(None, (merged.records, merged.labels)):
             if is_needed and len(self._seen) < MAX_FEATURES:
                 self._seen.update(dict.fromkeys(field_names(batch.records.fields)))
+
+    def _check_first_times(self, batch: Batch, time: str) -> None:
+        """Once a batch is committed, the job is tied to its --time."""
+        is_first = self._feed.passed[RECORDS].count == len(batch.records)
+        if is_first and batch.records.errors.null_count() and np.all(batch.times == NO_TIME):
+            raise SettingsError(
+                f"--time {shown(time)} holds no time in the first messages of "
+                f"{self._settings.locations.source}; leave it out to go by their timestamps"
+            )
 
     def check_early(self) -> None:
         if self._settings.is_endless and self._rows_seen >= EARLY_ROWS:

@@ -196,7 +196,9 @@ def _as_learned(snapshot: Snapshot, settings: Settings) -> Settings:
         for role in ("id", "target")
         if getattr(settings, role) is None and (learned[role] or "").startswith("kafka.")
     }
-    return dataclasses.replace(settings, read=read_options(snapshot, settings.read), **parts)
+    of_topic = isinstance(settings.locations.source, Address)
+    read = read_options(snapshot, settings.read, of_topic=of_topic)
+    return dataclasses.replace(settings, read=read, **parts)
 
 
 def _check_apart(snapshots: str, settings: Settings) -> None:

@@ -17,18 +17,28 @@ from streamtree.loop.settings import Settings
 
 # Read options that say what a value means, and so hold in any format. The rest describe a format.
 _VALUE_OPTIONS = ("missing", "dates", "text", "features", "unwrap")
+_FILE_OPTIONS = {"table", "header_line"}
+_TABLE_OPTIONS = {*_FILE_OPTIONS, "delimiter", "no_header"}
+_TABLE_FORMATS = ("csv", "tsv", "parquet", "arff")
 # For a snapshot saved from Python, which has no target. No input can have a field of this name.
 _NO_TARGET = "\0"
 
 log = logging.getLogger(__name__)
 
 
-def read_options(snapshot: Snapshot, given: ReadOptions) -> ReadOptions:
-    """Put the options given over the learner's. Naming a format drops the learner's format."""
+def read_options(snapshot: Snapshot, given: ReadOptions, *, of_topic: bool) -> ReadOptions:
+    """Put the options given over the learner's.
+
+    The learner's format is dropped if another is named, or if a topic's messages cannot have it.
+    """
     learned = dict(snapshot.extras.get("read", {}))
     learned.pop("numeric", None)  # the stored fields say which are numbers
-    if given.format or given.pattern:
+    is_table = learned.get("format") in _TABLE_FORMATS or learned.keys() & _TABLE_OPTIONS
+    needs_header = is_table and not (given.columns or "columns" in learned)
+    if given.format or given.pattern or (of_topic and needs_header):
         learned = {name: learned[name] for name in _VALUE_OPTIONS if name in learned}
+    elif of_topic:
+        learned = {name: learned[name] for name in learned.keys() - _FILE_OPTIONS}
     own = {name: value for name, value in dataclasses.asdict(given).items() if value is not None}
     if inherited := sorted(learned.keys() - own.keys()):
         flags = ", ".join("--" + name.replace("_", "-") for name in inherited)

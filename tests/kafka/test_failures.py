@@ -13,9 +13,10 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from kafka import KafkaAdminClient
 
-from tests.kafka.broker import LocalBroker, can_run_locally, unavailable, wait_until
+from tests.kafka.broker import LocalBroker, can_run_locally, free_port, unavailable, wait_until
 from tests.kafka.jobs import KafkaJob
 from tests.loop import support
+from tests.loop.support import ask
 
 STEPS = [
     *support.FILE_STEPS[:3],
@@ -182,6 +183,10 @@ def test_a_twin_fences_a_process_that_hangs_in_a_transaction(job):
     job.check(second.stop())
 
 
+def await_readiness(port, answer):
+    wait_until(lambda: ask(port, "/readyz") == answer, f"the answer {answer}")
+
+
 def test_a_broker_restart_is_waited_out(broker, tmp_path):
     """Both clients share the one restart, which is slow: idle, and in mid-transaction."""
     jobs = []
@@ -190,24 +195,31 @@ def test_a_broker_restart_is_waited_out(broker, tmp_path):
         jobs.append(KafkaJob(broker, library, folder))
         jobs[-1].feed(300)
     try:
-        idle = [job.start() for job in jobs[:2]]
+        ports = [free_port(), free_port()]
+        idle = [job.start("--metrics-port", port) for job, port in zip(jobs, ports, strict=False)]
         busy = [j.start(*SMALL_BATCHES, fault=("pause", "before", "commit", 4)) for j in jobs[2:]]
         for job in jobs[:2]:
             job.await_predictions()
         for process in busy:
             await_pause(process)
+        assert [ask(port, "/readyz")[0] for port in ports] == [200, 200]
         broker.stop()
         try:
             for process in busy:
                 process.handle.send_signal(signal.SIGCONT)
             for process in idle:
                 process.await_log("waiting for Kafka")
+            for port in ports:
+                await_readiness(port, (503, "waiting for Kafka"))
+                assert ask(port, "/healthz")[0] == 200
             # A signal ends even a commit that would wait for ever.
             stopped = busy[0].stop()
         finally:
             broker.start()
         assert stopped.status == 1 and "stopped while waiting for Kafka" in stopped.log
         busy[0] = jobs[2].start()
+        for port in ports:
+            await_readiness(port, (200, '{"status":"ok"}'))
         for job, process in zip(jobs, idle + busy, strict=True):
             job.feed(100)
             job.await_predictions()

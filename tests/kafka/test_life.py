@@ -1,7 +1,9 @@
 """A job's life under default settings: where it starts, what it keeps, and when it stops."""
 
 import datetime
+import itertools
 import json
+import shutil
 import stat
 import time
 
@@ -45,6 +47,34 @@ def test_an_unnamed_job_is_found_from_a_destination_that_it_began_with(job):
     name = job.run().summary["name"]
     job.flags["--snapshots"] = None
     assert job.run().summary["name"] == name
+
+
+@pytest.mark.parametrize("to_file", [False, True])
+def test_an_unnamed_job_prints_and_writes_nothing_twice_either(job, to_file):
+    path, printed = job.folder / "out.jsonl", []
+    job.flags |= {"--name": None, "--checkpoint": None, "--predictions": path if to_file else "-"}
+    for snapshots in (None, job.folder / "trees"):
+        job.feed(50)
+        job.flags["--snapshots"] = snapshots
+        result = job.run()
+        assert result.summary["learned"] == len(job.records)
+        printed += map(json.loads, result.out.splitlines()[:-1])
+    support.check_against_oracle(support.read_jsonl(path) if to_file else printed, job.records)
+
+
+@pytest.mark.parametrize("has_checkpoint", [True, False])
+def test_a_limit_can_be_raised_on_a_restart(job, state_folder, has_checkpoint):
+    job.flags["--checkpoint"] = None
+    records = support.stream(60)
+    job.send(map(support.unlabelled, records[:20]), partition=0)
+    assert job.run("--max-waiting", 20).summary["predicted"] == 20
+    if not has_checkpoint:
+        shutil.rmtree(state_folder / "streamtree")
+    job.send(map(support.unlabelled, records[20:]), partition=0)
+    job.send(map(support.label_of, records), partition=0)
+    assert job.run("--max-waiting", 60, "--waiting-memory", 4096).summary["learned"] == 60
+    job.await_predictions(60)
+    assert ids(job.predictions()) == ids(records)
 
 
 def test_the_default_checkpoint_outlives_retention(job, broker, state_folder):
@@ -121,6 +151,21 @@ def test_run_and_predict_start_at_a_time(job, broker):
     assert ids(map(json.loads, served.out.splitlines())) == ids(job.records[40:])
 
 
+@pytest.mark.parametrize("flags", [("--format", "csv"), ("--delimiter", ",", "--header-line", 1)])
+def test_a_tree_from_a_table_serves_a_topic_of_json(job, flags):
+    job.feed(200, partition=0)
+    table, trees = support.write_csv(job.folder / "in.csv", job.records), job.folder / "trees"
+    support.run(table, "--target", "label", "--id", "id", "--snapshots", trees, *flags)
+    answers = [
+        [json.loads(line)["probabilities"] for line in served.out.splitlines()]
+        for served in (
+            support.command("predict", trees, table),
+            support.command("predict", trees, job.source, "--until-end"),
+        )
+    ]
+    assert len(answers[0]) == 200 and answers[0] == answers[1]
+
+
 def test_the_parts_of_a_message_can_be_named_and_its_headers_follow_it(job, broker):
     producer, records = broker.producer(), support.stream(300)
     for record in records:
@@ -152,6 +197,31 @@ def test_the_parts_of_a_message_can_be_named_and_its_headers_follow_it(job, brok
     served = support.command("predict", job.flags["--snapshots"], job.source, "--until-end")
     lines = [json.loads(line) for line in served.out.splitlines()]
     assert [(p["id"], p["label"]) for p in lines] == [(r["id"], r["label"]) for r in records]
+
+    out = broker.topic("served")
+    words = ["--predictions", broker.address(out), "--until-end"]
+    assert support.command("predict", job.flags["--snapshots"], job.source, *words).status == 0
+    wait_until(lambda: len(broker.read(out)) == 300, "the predictions")
+    assert all(each.headers() == sent[each.key()].headers() for each in broker.read(out))
+
+
+def test_a_label_in_a_header_needs_no_value(job, broker):
+    producer, records, labels = broker.producer(), support.stream(90), broker.topic("labels")
+    for record, value in zip(records, itertools.cycle([None, b"", b"{}"])):
+        producer.produce(job.input, json.dumps(support.features(record)), record["id"])
+        producer.produce(labels, value, record["id"], headers={"truth": record["label"]})
+    producer.produce(labels, None, "r0")
+    producer.flush(60)
+    job.flags |= {"--id": "kafka.key", "--target": "kafka.header.truth"}
+    summary = job.run("--labels", broker.address(labels)).summary
+    assert summary["learned"] == 90
+    assert summary["rejects"]["reasons"] == {"the message is a tombstone": 1}
+
+
+def test_a_time_that_no_record_has_stops_the_job(job):
+    job.feed(50)
+    result = job.run("--time", "when", "--label-timeout", "1h")
+    assert result.status == 2 and "when" in result.log
 
 
 @pytest.mark.parametrize("good", [0, 300])

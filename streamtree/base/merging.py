@@ -34,7 +34,7 @@ def merge_order(lanes: Sequence[Lane], limit: int | None = None) -> Order:
     lanes = sorted((lane for lane in lanes if len(lane.times) or lane.is_open), key=_id)
     if len(lanes) < 2:
         return lane_by_lane(lanes)[:limit]
-    keys = [_keys(lane, limit) for lane in lanes]
+    keys = [due_times(lane, limit) for lane in lanes]
     sizes = [len(own) for own in keys]
     if not all(sizes):
         return lane_by_lane([])
@@ -53,7 +53,7 @@ def _id(lane: Lane) -> int:
     return lane.id
 
 
-def _keys(lane: Lane, limit: int | None) -> NDArray[np.int64]:
+def due_times(lane: Lane, limit: int | None = None) -> NDArray[np.int64]:
     """Return the time at which each row is taken. An open lane's last waits for the one after."""
     times = lane.times[: None if limit is None else limit + 1].copy()
     following, margin = times[1:], MISDATED_RECORD if lane.id < LABEL_LANES else MISDATED_LABEL

@@ -41,6 +41,7 @@ def test_a_checkpoint_keeps_rejects_and_their_counts():
     assert [line["line"] for line in read_jsonl("state/rejects.jsonl")] == [21, 27]
 
 
+@pytest.mark.slow
 def test_rejects_of_a_pipe_are_kept_privately(state_folder):
     lines = "\n".join([*good(20), *["{bad"] * 9])
     summary = support.run_process("-", *JOB[1:], input=lines).summary

@@ -13,7 +13,6 @@ from benchmarks.harness import Data, Run, geometric_mean, print_table
 from benchmarks.rivals import FAST
 from streamtree import ID5RClassifier, ITIClassifier, ITIForestClassifier
 
-
 # Ours runs as often as MOA's does, and the fastest run counts.
 REPEATS = moa.REPEATS
 

@@ -1,6 +1,6 @@
 """How time and memory grow on synthetic streams, and how long start-up takes.
 
-python -m benchmarks.scaling [--only growth pauses window runs start]
+python -m benchmarks.scaling [--only growth pauses window runs words start]
 """
 
 import io
@@ -9,9 +9,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import starmap
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import polars as pl
 from river.datasets import synth
 
 from benchmarks import harness
@@ -88,6 +91,24 @@ def runs(arguments):
     )
 
 
+def words(arguments):
+    """Bags of 15 words, drawn by Zipf's law, one by one."""
+
+    def row(n_words, count):
+        generator = np.random.default_rng(0)
+        drawn = np.exp(generator.random((count, 15)) * np.log(n_words)).astype(int)
+        moods = generator.normal(size=n_words)[drawn].sum(axis=1)
+        bags = (dict.fromkeys(map("w{}".format, bag), 1.0) for bag in drawn.tolist())
+        labels = (moods > np.median(moods)).tolist()
+        data = SimpleNamespace(records=list(zip(bags, labels, strict=True)), y=pl.Series(labels))
+        ours = harness.one_by_one(ITIClassifier(), data)
+        theirs = harness.one_by_one(harness.hoeffding([]), data, arguments.seconds)
+        return len(np.unique(drawn)), count, ours.describe(data), theirs.describe(data)
+
+    sizes = ((2000, 10_000), (2000, 200_000), (100_000, 200_000), (20 * MILLION, 200_000))
+    print_table(["distinct words", "records", "accuracy / µs", "river's"], starmap(row, sizes))
+
+
 def start(arguments):
     def seconds(*words, repeats=5, **environment):
         command, times = [sys.executable, "-m", "streamtree", *words], []
@@ -110,5 +131,5 @@ def start(arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, pauses, window, runs, start)}
+    parts = {part.__name__: part for part in (growth, pauses, window, runs, words, start)}
     harness.run_parts(__doc__, parts, needs_data=False)

@@ -91,6 +91,8 @@ def _plain_name(name: Any, depth: int) -> Name:
 
 
 def check_name(name: Any) -> Name:
+    if type(name) is str and name.isascii():
+        return name
     try:
         return _plain_name(name, 0)
     except TypeError, ValueError:

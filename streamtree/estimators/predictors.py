@@ -15,9 +15,9 @@ def probability_frame(frame: Frame, outcome: Outcome) -> Any:
 
     from streamtree.model.values import ranks
 
-    order = np.argsort(ranks(outcome.classes)).astype(np.intp)
-    table = outcome.probabilities[:, order]
-    return frame.with_table([outcome.classes[at] for at in order], np.fmax(table, 0.0, out=table))
+    order = np.argsort(ranks(outcome.classes)).tolist()
+    table = np.fmax(outcome.probabilities, 0.0, out=outcome.probabilities)
+    return frame.with_table({outcome.classes[at]: at for at in order}, table)
 
 
 class Predictor:

@@ -1,5 +1,6 @@
 """Predicting and learning a frame of records, with the answers that one at a time would give."""
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,11 +35,20 @@ def _weights(learner: Learner, labels: Column, w: Any, strict: bool) -> NDArray[
     return has_label * weights.astype(np.float64) * (not learner.engine.rules.frozen)
 
 
+def _told_apart(learner: Learner, name: Any) -> list[str] | None:
+    """A snapshot without helpers treats all the values that it does not test alike."""
+    engine, categories = learner.engine, learner.vocabulary.categories.get(name)
+    if categories is None or not engine.rules.frozen or engine.model.helpers.is_on:
+        return None
+    return [value for value in categories.codes if type(value) is str]
+
+
 def read_table(learner: Learner, frame: Frame, y: Any, w: Any, strict: bool) -> Table:
     vocabulary, learns = learner.vocabulary, y is not None and not learner.engine.rules.frozen
     found, entries = frame.read(
-        lambda name: learns or vocabulary.is_used(name),
+        list if learns else vocabulary.used,
         lambda name: vocabulary.is_nominal(name, 0),
+        functools.partial(_told_apart, learner),
     )
     columns = {check_name(name): column for name, column in found.items()}
     if y is None:

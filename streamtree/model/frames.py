@@ -6,7 +6,7 @@ all others are read through polars.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -49,16 +49,32 @@ def _polars_column(series: Any, as_numbers: bool) -> Column:
     if len(series) < _SMALL_COLUMN or dtype.is_object() or dtype.is_nested() or dtype == pl.Null:
         return _factorise(series.to_list())
     if dtype in (pl.String, pl.Categorical, pl.Enum):
-        # With categories of its own, one pass numbers the values from 0. They live while it does.
-        categories = pl.Categories.random()
-        series = series.cast(pl.String).cast(pl.Categorical(categories))
-        codes, distinct = series.to_physical(), categories.to_series()
-    else:
-        distinct = series.unique().drop_nulls()
-        numbers = pl.int_range(len(distinct), eager=True)
-        codes = series.replace_strict(distinct, numbers, default=None)
+        # With categories of its own, one pass numbers the values from 0.
+        text = series.cast(pl.String)
+        items = _as_items(text.cast(pl.Categorical(pl.Categories.random())).to_physical())
+        # Polars lists its categories one call at a time, so each is fetched from a row.
+        rows = np.empty(items.max() + 2, np.intp)
+        rows[items] = np.arange(len(items))
+        return Column(items, text.gather(rows[:-1]).to_list())
+    distinct = series.unique().drop_nulls()
+    codes = series.replace_strict(distinct, pl.int_range(len(distinct), eager=True), default=None)
+    return Column(_as_items(codes), distinct.to_list())
+
+
+def _as_items(codes: Any) -> NDArray[Any]:
     items = np.fmax(codes.to_numpy(), -1) if codes.null_count() else codes.to_numpy()
-    return Column(items.astype(np.intp), distinct.to_list())
+    return items.astype(np.intp)
+
+
+def _among(series: Any, known: list[str]) -> Column:
+    """Read text of which only some values can be told apart. One stranger stands for the rest."""
+    import polars as pl
+
+    codes = series.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int64)
+    items = codes.fill_null(len(known)).to_numpy()
+    if series.has_nulls():
+        items = np.where(series.is_null().to_numpy(), -1, items)
+    return Column(items, [*known, max(known, default="") + "?"])
 
 
 def _pandas_column(series: Any, as_numbers: bool) -> Column:
@@ -81,6 +97,10 @@ def read_labels(y: Any, *, as_numbers: bool) -> Column:
     if as_numbers and isinstance(y, np.ndarray) and y.dtype.kind in "iuf":
         return Column(y.astype(np.float64))
     return _factorise(y.tolist() if hasattr(y, "tolist") else list(y))
+
+
+def _fields_of(dtype: Any) -> list[str]:
+    return [field.name for field in getattr(dtype, "fields", ())]
 
 
 def _read_entries(lists: list[Any]) -> Entries:
@@ -118,31 +138,44 @@ class Frame:
         self.height, self.width = self._frame.shape
 
     def read(
-        self, is_wanted: Callable[[Any], bool], is_nominal: Callable[[Any], bool]
+        self,
+        wanted: Callable[[list[Any]], list[Any]],
+        is_nominal: Callable[[Any], bool],
+        told_apart: Callable[[Any], list[str] | None],
     ) -> tuple[dict[Any, Column], Entries | None]:
-        """Return the wanted columns, and the items of those that list sparse features."""
+        """Return the wanted columns, and the items of those that list sparse features.
+
+        `told_apart` gives the only strings that matter in a feature, if it is not all of them.
+        """
         if self._is_pandas:
-            named = [pair for pair in self._frame.to_native().items() if is_wanted(pair[0])]
-            return {name: _pandas_column(each, not is_nominal(name)) for name, each in named}, None
-        columns, lists = {}, []
-        for series in self._frame.to_polars().get_columns():
-            fields = getattr(getattr(series.dtype, "inner", None), "fields", ())
-            if [field.name for field in fields] == _ENTRY_FIELDS:
-                lists.append(series)
-            elif is_wanted(name := series.name):
+            native = self._frame.to_native()
+            names = wanted(native.columns.tolist())
+            return {n: _pandas_column(native[n], not is_nominal(n)) for n in names}, None
+        import polars as pl
+
+        frame, columns = self._frame.to_polars(), {}
+        types = dict(zip(frame.columns, frame.dtypes, strict=True))
+        lists = [name for name, dtype in types.items() if type(dtype) is pl.List]
+        lists = [name for name in lists if _fields_of(types[name].inner) == _ENTRY_FIELDS]
+        for name in wanted([name for name in types if name not in lists]):
+            series = frame.get_column(name)
+            is_long_text = self.height >= _SMALL_COLUMN and types[name] == pl.String
+            if is_long_text and (known := told_apart(name)) is not None:
+                columns[name] = _among(series, known)
+            else:
                 columns[name] = _polars_column(series, not is_nominal(name))
-        return columns, _read_entries(lists) if lists else None
+        return columns, _read_entries(list(map(frame.get_column, lists))) if lists else None
 
     def _returned(self, native: Any) -> Any:
         return nw.from_native(native, allow_series=True) if self._is_wrapped else native
 
-    def with_table(self, names: Sequence[Any], table: NDArray[Any]) -> Any:
-        """Return `table` as this kind of frame. Only pandas has names that are not strings."""
+    def with_table(self, columns: dict[Any, int], table: NDArray[Any]) -> Any:
+        """Return these columns of `table` as this kind of frame. Only pandas keeps any name."""
         if self._is_pandas:
-            native = self._frame.to_native()
-            return self._returned(type(native)(table, index=native.index, columns=list(names)))
-        columns = {str(name): table[:, at] for at, name in enumerate(names)}
-        return self._returned(nw.from_dict(columns, backend=self._frame.implementation).to_native())
+            native, chosen = self._frame.to_native(), table[:, [*columns.values()]]
+            return self._returned(type(native)(chosen, native.index, [*columns], copy=False))
+        named = {str(name): table[:, at] for name, at in columns.items()}
+        return self._returned(nw.from_dict(named, backend=self._frame.implementation).to_native())
 
     def with_series(self, items: NDArray[Any], labels: list[Any] | None) -> Any:
         """Return numbers, or indexes into `labels` with -1 for none, as this kind's series."""

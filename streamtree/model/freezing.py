@@ -40,6 +40,9 @@ def _add_vocabulary(learner: Learner, document: Document) -> None:
                 values.setdefault(name, {}).update((b["value"], None) for b in node["branches"])
     # A nominal feature takes values of any type, as a presence test does.
     nominal |= {name: True for name in presence_tested if name not in nominal}
+    if "helpers" not in document:  # then the others need not be read
+        tested = {node.get("feature") for tree in trees_of(document) for node in tree["nodes"]}
+        nominal = {name: kind for name, kind in nominal.items() if name in tested}
     known = {at: list(values.get(name, ())) for at, name in enumerate(nominal) if nominal[name]}
     vocabulary.restore_features(list(nominal), known)
     sparse = {each["name"] for each in document.get("features", ()) if each.get("sparse")}

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamtree.base.limits import MAX_CLASSES, MAX_TARGET
 from streamtree.engine.handle import Engine
+from streamtree.engine.operations import HASH
 from streamtree.engine.tree.layout import NONE, UNSEEN
 from streamtree.engine.tree.records import stranger_key
 from streamtree.errors import RecordError
@@ -48,12 +49,22 @@ def _first_uses(codes: NDArray[Any], used: NDArray[Any], count: int) -> list[tup
     return sorted(zip(firsts[found].tolist(), found.tolist(), strict=True))
 
 
+def _are_text(values: list[Any]) -> bool:
+    try:
+        "".join(values).encode()  # refuses lone surrogates
+    except TypeError, UnicodeError:
+        return False
+    return set(map(type, values)) == {str}
+
+
 def _check_column(
     vocabulary: Vocabulary, name: Name, column: Column, learned: NDArray[Any], arrivals: Arrivals
 ) -> Column:
     """Return a column with its distinct values as the model takes them."""
     kinds = set()
-    if column.distinct is not None:
+    if column.distinct and _are_text(column.distinct) and vocabulary.is_nominal(name, ""):
+        kinds = {True}
+    elif column.distinct is not None:
         known = vocabulary.categories[name].codes if name in vocabulary.categories else {}
         checked = [
             value if type(value) is str and value in known else vocabulary.check_value(name, value)
@@ -116,10 +127,15 @@ def _add_features(learner: Learner, arrivals: Arrivals, due: NDArray[Any]) -> No
         set_first_columns(learner.engine, vocabulary, first)
 
 
-def _code_of(engine: Engine, codes: dict[Any, int], value: Any) -> int | None:
-    if value is None:
-        return None
-    return codes[value] if value in codes else UNSEEN - engine.hash_of(value)
+def _codes_of(engine: Engine, codes: dict[Any, int], values: list[Any]) -> list[Any]:
+    """Give each value its code, or else what its hash makes of it. None stays None."""
+    found, operate, address = list(map(codes.get, values)), engine.operate, engine.address
+    return [
+        UNSEEN - operate(address, HASH, value, 0.0, 0.0)
+        if code is None and value is not None
+        else code
+        for code, value in zip(found, values, strict=True)
+    ]
 
 
 def _encode_column(learner: Learner, name: Name, column: Column, learned: Any) -> tuple[int, Any]:
@@ -129,15 +145,15 @@ def _encode_column(learner: Learner, name: Name, column: Column, learned: Any) -
         nominal = any(vocabulary.is_nominal(name, value) for value in numbers or ())
         feature = stranger_key(engine.hash_of(name), nominal)
         if nominal:
-            numbers = [_code_of(engine, {}, value) for value in numbers or ()]
+            numbers = _codes_of(engine, {}, numbers or [])
     if numbers is None:
         return feature, column.items
     if categories := vocabulary.categories.get(name):
-        if any(value not in categories.codes for value in numbers):
+        if learned.any() and not all(map(categories.codes.__contains__, numbers)):
             uses = _first_uses(column.items, learned, len(numbers))
             values = dict.fromkeys(numbers[code] for _, code in uses)
             categories.add([v for v in values if v is not None and v not in categories.codes])
-        numbers = [_code_of(engine, categories.codes, value) for value in numbers]
+        numbers = _codes_of(engine, categories.codes, numbers)
     return feature, np.array([*numbers, None], np.float64)[column.items]
 
 
@@ -168,7 +184,7 @@ def _encode_entries(learner: Learner, entries: Entries, learned: Any) -> list[An
             categories = vocabulary.categories[vocabulary.names[pair >> 32]]
             if (value := known[pair & 2**32 - 1]) not in categories.codes and is_wanted:
                 categories.add([value])
-            codes.append(_code_of(engine, categories.codes, value))
+            codes += _codes_of(engine, categories.codes, [value])
         values[places] = np.array(codes)[inverse]
     if engine.model.helpers.is_on and NONE in keys:
         _encode_strangers(engine, entries, keys, values)
@@ -210,7 +226,8 @@ def load(learner: Learner, table: Table, asked: NDArray[Any]) -> Loaded:
     due = engine.now.learned + np.cumsum(learned) if n_learned else learned
     _add_features(learner, arrivals, due)
     targets, new_classes = _encode_labels(learner, table.labels, labels, learned, due)
-    names = [name for name in columns if name in vocabulary.numbers or vocabulary.is_used(name)]
+    # A snapshot has read no others.
+    names = [*columns] if engine.rules.frozen else vocabulary.used([*columns])
     features, values = np.empty(len(names), np.int32), np.empty((len(names), size))
     for at, name in enumerate(names):
         features[at], values[at] = _encode_column(learner, name, columns[name], learned)

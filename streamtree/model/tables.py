@@ -27,7 +27,7 @@ class Column:
         if self.distinct is None or len(self.distinct) <= len(items):
             return Column(items, self.distinct)
         used, codes = np.unique(np.append(items, -1), return_inverse=True)
-        return Column(codes[:-1] - 1, [self.distinct[code] for code in used[1:].tolist()])
+        return Column(codes[:-1] - 1, list(map(self.distinct.__getitem__, used[1:].tolist())))
 
     def has_value(self) -> NDArray[Any]:
         if self.distinct is None:

@@ -1,10 +1,13 @@
 """Feature names and labels, and the slots that the engine knows them by."""
 
 import contextlib
+import itertools
 import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import numpy as np
 
 from streamtree.base.limits import MAX_CLASSES
 from streamtree.base.outcome import Label
@@ -98,15 +101,19 @@ class Vocabulary:
                         record[check_name(name)] = checked
         return record
 
-    def is_used(self, name: Any) -> bool:
-        """Return whether a feature could change a prediction."""
-        helpers = self._engine.model.helpers
-        if name in self.numbers or not helpers.n_inputs:
-            return name in self.numbers
-        with contextlib.suppress(RecordError):
-            known = helpers.inputs.view()["feature"][1 : helpers.n_inputs]
-            return self._engine.hash_of(check_name(name)) in known
-        return False
+    def used(self, names: list[Any]) -> list[Any]:
+        """Return the features that could change a prediction."""
+        helpers, numbers = self._engine.model.helpers, self.numbers
+        hashes: dict[Any, int] = {}
+        for name in names if helpers.n_inputs else ():
+            if name not in numbers:
+                with contextlib.suppress(RecordError):
+                    hashes[name] = self._engine.hash_of(check_name(name))
+        if not hashes:
+            return list(filter(numbers.__contains__, names))
+        inputs = helpers.inputs.view()["feature"][1 : helpers.n_inputs]
+        helping = set(itertools.compress(hashes, np.isin([*hashes.values()], inputs)))
+        return [name for name in names if name in numbers or name in helping]
 
     def find_class(self, label: Label) -> int | None:
         """Return the class that is this label, or that Python or JSON would confuse with it."""

@@ -205,6 +205,7 @@ def test_fields_of_the_first_format_are_read_as_they_were():
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_columns_cells_and_single_records_give_the_same_features(monkeypatch, seed):
     rng = random.Random(seed)
     monkeypatch.setattr(columns, "FEW_CELLS", 4)

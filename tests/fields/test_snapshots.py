@@ -12,9 +12,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamtree import ITIRegressor, Snapshot
+from streamtree import ITIClassifier, ITIRegressor, Snapshot
 from streamtree.errors import FormatError, RecordError
-from tests.files.reading import messages
+from streamtree.fields import Fields
+from streamtree.fields.raw import RawReader
+from tests.files.reading import consume, messages
 from tests.loop import support
 
 START = datetime.datetime(2026, 10, 1, tzinfo=datetime.UTC)
@@ -105,6 +107,15 @@ def test_a_frame_with_no_known_field_still_gets_a_row_each(job):
     assert answers == [snapshot.predict_one({})] * 2
 
 
+def test_what_the_job_leaves_out_is_no_feature():
+    record, fields = {"id": 1, "a": 2.0, "b": 3.0, "label": "yes"}, Fields("label", id="id")
+    consume(messages([record]), fields)
+    reader = RawReader(fields.state() | {"ignore": ["b"]}, {})
+    assert reader.features_of(record) == {"a": 2.0}
+    assert reader.frame_of(pl.DataFrame([record]))[0].to_dicts() == [{"a": 2.0}]
+
+
+@pytest.mark.slow
 def test_a_record_past_a_limit_is_refused(job):
     endless = {}
     endless["a"] = endless
@@ -156,3 +167,16 @@ def test_other_programs_may_reformat_edit_or_write_a_snapshot(regressor):
         Snapshot.from_dict(document)
     del document["checksum"]
     assert Snapshot.from_dict(document).predict_one({"a": 3}) == regressor.predict_one({"a": 3})
+
+
+@pytest.mark.parametrize("smoothing", [False, True])
+def test_a_snapshot_reads_long_text_columns_as_it_reads_single_records(smoothing):
+    rng, model = random.Random(0), ITIClassifier(smoothing=smoothing)
+    for _ in range(600):
+        shop = rng.choice(["a", "b", "b?", "", None])
+        model.learn_one({"shop": shop, "idle": "same"}, shop or str(shop))
+    shops = ["a", "b", "b?", "b??", "", None, *(f"new {n}" for n in range(50))]
+    records = [{"shop": rng.choice(shops), "idle": rng.choice("xy")} for _ in range(2_500)]
+    frozen = model.snapshot()
+    answers = frozen.predict_proba_many(pl.DataFrame(records)).to_dicts()
+    assert answers == [frozen.predict_proba_one(record) for record in records]

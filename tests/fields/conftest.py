@@ -1,8 +1,9 @@
 import pytest
 
 from tests.files.conftest import save
+from tests.kafka.broker import broker
 
-__all__ = ["save"]
+__all__ = ["broker", "save"]
 
 
 @pytest.fixture

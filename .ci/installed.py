@@ -22,7 +22,7 @@ for command in COMMANDS:
 
 first_run = streamtree_says("demo demo", stderr=subprocess.STDOUT)
 assert "compiling the tree engine" in first_run and "accuracy" in first_run, first_run
-assert "<svg" in Path("demo/report.html").read_text()
+assert "Confusion matrix" in Path("demo/report.html").read_text()
 learning = "run demo/segments.csv --target category --snapshots trees --save-model model --json"
 assert json.loads(streamtree_says(learning))["learned"] == 2310
 assert "all records" in streamtree_says("show trees")

@@ -103,7 +103,7 @@ def our_rate(library, broker, source, id="id", **more):
             kafka_client=library,
             **more,
         )
-        return run_job(settings, Step.from_settings(settings))["records_per_second"]
+        return run_job(settings)["records_per_second"]
 
 
 def late_topics(broker, count):

@@ -30,7 +30,6 @@ def main(args: argparse.Namespace) -> int:
     from streamtree import Snapshot, views
     from streamtree.files.snapshots import list_snapshots
     from streamtree.loop.job import run_job
-    from streamtree.loop.step import Step
     from streamtree.loop.summary import report
 
     folder = args.folder
@@ -43,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
         snapshot_every=Every(records=100),
         overwrite=True,
     )
-    report(run_job(settings, Step.from_settings(settings)), settings)
+    report(run_job(settings), settings)
 
     documents = [Snapshot.load(path).to_dict() for path in list_snapshots(snapshots)]
     page.write_text(views.report(documents), encoding="utf-8")

@@ -13,10 +13,7 @@ def main(args: argparse.Namespace) -> int:
     settings = load_settings(args)
 
     from streamtree.loop.job import run_job
-    from streamtree.loop.places import with_first_model
-    from streamtree.loop.step import Step
     from streamtree.loop.summary import report
 
-    settings = with_first_model(settings)
-    report(run_job(settings, Step.from_settings(settings)), settings)
+    report(run_job(settings), settings)
     return 0

@@ -19,7 +19,6 @@ each of those sees the model, the input and the output at one place.
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -28,7 +27,7 @@ from streamtree.errors import StreamtreeError
 from streamtree.loop.feed import NOTHING
 from streamtree.loop.identity import job_name, meaning, route
 from streamtree.loop.outputs import Outputs
-from streamtree.loop.places import check_outputs, open_feed, open_job
+from streamtree.loop.places import check_outputs, open_feed, open_job, with_first_model
 from streamtree.loop.progress import Progress
 from streamtree.loop.recovery import Recovery
 from streamtree.loop.sanity import Sanity
@@ -43,17 +42,13 @@ OVERLAP_ROWS = 1_000
 log = logging.getLogger(__name__)
 
 
-def run_job(settings: Settings, step: Step) -> dict[str, Any]:
+def run_job(settings: Settings, step: Step | None = None) -> dict[str, Any]:
     """Run until the input ends or a signal comes, and return the summary."""
-    with supervised(settings) as (stop, progress):
-        return run_step(step, stop, progress)
-
-
-@contextlib.contextmanager
-def supervised(settings: Settings) -> Iterator[tuple[Stop, Progress]]:
-    """Take signals, and answer health checks, for the length of the block."""
-    with stop_on_signals() as stop, contextlib.closing(Progress(settings, stop)) as progress:
-        yield stop, progress
+    with contextlib.closing(Progress(settings, stop := Stop())) as progress:
+        # This may take minutes. Health checks are answered meanwhile, and a signal ends it at once.
+        step = step or Step.from_settings(with_first_model(settings))
+        with stop_on_signals(stop):
+            return run_step(step, stop, progress)
 
 
 def run_step(step: Step, stop: Stop, progress: Progress) -> dict[str, Any]:

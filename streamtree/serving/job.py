@@ -14,15 +14,16 @@ from streamtree.base.locations import Address, Local, locate
 from streamtree.base.outcome import Answer
 from streamtree.base.records import Batch, Merged
 from streamtree.base.snapshot_format import trees_of
-from streamtree.base.stop import Stop, give_up_if
+from streamtree.base.stop import Stop, give_up_if, stop_on_signals
 from streamtree.errors import FormatError, SettingsError, StreamtreeError
 from streamtree.estimators.snapshot import Snapshot
 from streamtree.fields import Fields
 from streamtree.fields.description import listed
 from streamtree.formats.decoded import field_names, take
 from streamtree.kafka.model_names import model_name
-from streamtree.loop.job import run_step, supervised
+from streamtree.loop.job import run_step
 from streamtree.loop.places import check_outputs
+from streamtree.loop.progress import Progress
 from streamtree.loop.settings import Settings
 from streamtree.loop.sheet import Sheet
 from streamtree.loop.step import Step
@@ -39,7 +40,8 @@ def serve(snapshots: str, settings: Settings, *, key: str | None = None) -> dict
     """Predict the records of `settings.source` until they end, and return the summary."""
     _check_apart(snapshots, settings)
     with contextlib.ExitStack() as stack:
-        stop, progress = stack.enter_context(supervised(settings))
+        stop = stack.enter_context(stop_on_signals())
+        progress = stack.enter_context(contextlib.closing(Progress(settings, stop)))
         published = open_published(
             snapshots, key=key, library=settings.kafka_client, options=settings.kafka, average=True
         )

@@ -70,6 +70,7 @@ def answers():
 
 
 @pytest.mark.parametrize("size", [7, 32_768])
+@pytest.mark.slow
 def test_two_files_are_merged_by_time(size, monkeypatch):
     monkeypatch.setattr(step, "BATCH_RECORDS", size)
     records = write_late_labels(1500 if size > 7 else 300, 40)
@@ -100,6 +101,7 @@ def test_records_that_are_not_sorted_are_named():
     assert "record 201 is earlier than a label" in run(*JOB).log
 
 
+@pytest.mark.slow
 def test_a_merge_goes_on_after_a_kill():
     records = write_late_labels(900, 150)
     saved = (*JOB, "--checkpoint", "state", "--checkpoint-every", 130)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from streamtree.base.stop import Stop
-from streamtree.loop import health
+from streamtree.loop import health, starting
 from streamtree.loop.progress import Progress
 from streamtree.loop.settings import Settings
 from tests.kafka.broker import free_port, wait_until
@@ -37,6 +37,19 @@ def test_a_job_is_alive_at_once_and_ready_when_it_has_a_model():
         finally:
             process.terminate()
     assert process.returncode == 0
+
+
+def test_a_job_is_alive_while_its_model_is_built(monkeypatch):
+    port, answers, build = free_port(), [], starting.new_model
+
+    def ask_and_build(settings):
+        answers.extend(ask(port, path)[0] for path in ("/healthz", "/readyz"))
+        return build(settings)
+
+    monkeypatch.setattr(starting, "new_model", ask_and_build)
+    write_jsonl("in.jsonl", stream(3))
+    assert run(*JOB, "--metrics-port", port).status == 0
+    assert answers == [200, 503]
 
 
 def test_a_loop_that_hangs_is_unready_and_then_dead_unless_it_waits(monkeypatch):

@@ -48,6 +48,7 @@ def test_large_batches_are_learned_on_another_thread_to_the_same_bytes(serial, m
     assert written() == serial
 
 
+@pytest.mark.slow
 def test_a_signal_or_a_kill_with_batches_in_flight(serial):
     place, flags = "streamtree.loop.outputs:Outputs.write", (*SAVED, *SNAPSHOTS, "--overwrite")
     assert support.run_process(*flags, fault=("kill", "after", place, 5)).status == -signal.SIGKILL

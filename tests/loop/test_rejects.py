@@ -57,6 +57,7 @@ def test_rejects_of_a_pipe_are_kept_privately(state_folder):
     [["{bad"] * 150, ["{bad"] * 1200 + good(500, 5000), (["{bad"] * 19 + good(1, 5000)) * 120],
     ids=["at the end", "in the middle", "among a few good ones"],
 )
+@pytest.mark.slow
 def test_a_lasting_job_stops_just_before_nonsense_however_often_it_is_started(rest, more):
     write(good(1030), rest)
     for _ in range(2):

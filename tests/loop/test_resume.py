@@ -11,6 +11,7 @@ from streamtree.loop import checkpoints
 from tests.loop import support
 from tests.loop.support import run, run_process, stream
 
+pytestmark = pytest.mark.slow
 JOB = ("in.jsonl", "--target", "label", "--id", "id", "--predictions", "p", "--rejects", "r")
 SAVED = (*JOB, "--checkpoint", "state", "--checkpoint-every", 130)
 SMALL_BATCHES = ("--snapshots", "s", "--snapshot-every", 50)

@@ -62,6 +62,7 @@ def awkward_lines(seed):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_nothing_depends_on_where_batches_end(seed, monkeypatch):
     Path("in.jsonl").write_text(awkward_lines(seed))
     results = []
@@ -129,6 +130,7 @@ def test_an_output_never_replaces_an_input(flags):
     assert sorted(os.listdir()) == ["hard", "in.jsonl", "link"]
 
 
+@pytest.mark.slow
 def test_an_output_never_replaces_redirected_input():
     before = write_jsonl(Path("in.jsonl"), stream(5)).read_bytes()
     with open("in.jsonl") as file:
@@ -154,6 +156,7 @@ def test_standard_output_holds_only_predictions():
     assert "accuracy" in result.log
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_the_run_quietly():
     words = support.command_line(write_csv("in.csv", stream(20_000)), *JOB, "--predictions", "-")
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
@@ -164,6 +167,7 @@ def test_a_closed_pipe_ends_the_run_quietly():
     assert all(" INFO " in line for line in log.splitlines())
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_live_accuracy():
     ours, theirs = pty.openpty()
     words = support.command_line(write_csv("in.csv", stream(300)), *JOB)
@@ -215,6 +219,7 @@ def test_every_model_runs_and_resumes(name, kind, parameters):
         )
 
 
+@pytest.mark.slow
 def test_drift_shows_in_the_log_the_summary_and_snapshots():
     records = stream(6000)
     for number, record in enumerate(records):
@@ -227,6 +232,7 @@ def test_drift_shows_in_the_log_the_summary_and_snapshots():
     assert result.summary["drifts"] == len(drifts) == run("in.csv", *JOB, *flags).summary["drifts"]
 
 
+@pytest.mark.slow
 def test_the_demo_runs_twice_and_spares_other_folders():
     for _ in range(2):
         result = support.command("demo")

@@ -21,6 +21,7 @@ def counts():
     return [int(path.stem.removeprefix("snapshot-")) for path in list_snapshots("s")]
 
 
+@pytest.mark.slow
 def test_a_bounded_number_stays_spread_over_the_run():
     for start in (1, 151):
         folder = opened(12, resumes=True)

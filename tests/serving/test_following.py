@@ -172,6 +172,19 @@ def publish(broker, topic, snapshots):
         broker.send(topic, messages.values, messages.keys)
 
 
+def test_a_jobs_topic_is_followed(command, serve, broker):
+    trees = broker.address(broker.name("trees"))
+    job = f"run learn.jsonl --target label --snapshots {trees} --name {broker.name('job')}"
+    write_lines("learn.jsonl", records := [{"x": 1, "label": "old"}] * 5)
+    command(f"{job} --checkpoint state")
+    server = serve(trees)
+    assert server.predict({"x": 1})["prediction"] == "old"
+    write_lines("learn.jsonl", records + [{"x": 1, "label": "new"}] * 200)
+    command(f"{job} --checkpoint state")
+    wait_until(lambda: server.predict({"x": 1})["prediction"] == "new", "the switch")
+    assert server.metric("snapshot_records") == 205
+
+
 def test_each_key_of_a_cluster_gets_its_own_newest_model(serve, broker):
     topic = broker.name("trees")
     publish(broker, topic, cluster_snapshots({b"shop": "old"}))

@@ -11,6 +11,8 @@ from streamtree.files.snapshots import list_snapshots
 from tests.kafka.broker import wait_until
 from tests.views import documents
 
+pytestmark = pytest.mark.slow
+
 RECORDS = documents.random_records(0, 600)
 FRESH = documents.random_records(1, 100)
 

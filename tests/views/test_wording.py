@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from streamtree import views
+from streamtree import Snapshot, views
 from streamtree.base.feature_names import word_name
 from streamtree.fields.words import words_in
 from tests.views import documents
@@ -101,6 +101,7 @@ def test_a_word_with_digits_is_told_as_the_shape_that_it_stands_for(text, words)
     assert rules[1].premise == f"message has {words}"
 
 
+@pytest.mark.slow
 def test_a_jobs_rules_name_the_hours_and_days_of_its_records(command):
     rng, start = random.Random(0), datetime.datetime(2026, 3, 1)
     times = [start + datetime.timedelta(minutes=rng.randrange(40_000)) for _ in range(1500)]
@@ -109,6 +110,9 @@ def test_a_jobs_rules_name_the_hours_and_days_of_its_records(command):
     command("run in.csv --target fraud --snapshots trees --set tolerance=0")
     first = command("show trees --format rules").out.split("\n\n")[1].splitlines()[0]
     assert "at is 00:00 to 05:59 UTC" in first and "at is Saturday or Sunday" in first
+    snapshot = Snapshot.load(max(Path("trees").glob("snapshot-*")))
+    explained = snapshot.debug_one({"at": "2026-03-08T02:10:00Z"})
+    assert "then at is 00:00 to 05:59 UTC" in explained and "at.hour" not in explained
 
 
 @pytest.mark.parametrize("format", ["text", "rules", "dot", "svg"])

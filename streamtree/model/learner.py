@@ -94,9 +94,7 @@ class Learner:
         engine, vocabulary = self.engine, self.vocabulary
         steps = last_path(engine, vocabulary)
         if engine.model.advised:
-            steps.append(
-                {"helpers": helpers.last_step(engine, vocabulary, vocabulary.check_asked(x))}
-            )
+            steps[-1]["helpers"] = helpers.last_step(engine, vocabulary, vocabulary.check_asked(x))
         return steps
 
     def predict_label(self, x: Any) -> Label | None:

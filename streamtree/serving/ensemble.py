@@ -67,7 +67,7 @@ class Ensemble(Snapshot):
         return Ensemble, (self._all,)
 
     @functools.cached_property
-    def features_only(self) -> Snapshot:  # type: ignore[override]
+    def features_only(self) -> Snapshot:
         _check_same_kinds([member.extras["fields"] for member in self._members])
         return Ensemble([member.features_only for member in self._all])
 

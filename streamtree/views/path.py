@@ -17,9 +17,6 @@ def describe_path(
     meanings = Meanings(document or {})
     lines = [f"in tree 1 of {n_trees}, whose counts are weights:"] if n_trees > 1 else []
     for step in steps:
-        if "helpers" in step:
-            lines += _helpers(step["helpers"], "forest" if n_trees > 1 else "tree", meanings)
-            continue
         counts = step.get("counts")
         node = step if counts is None else {"counts": list(counts.values())}
         answer = phrases.answer(node, list(counts or ()))
@@ -31,6 +28,8 @@ def describe_path(
         lines.append(answer)
         for label in sorted(counts or (), key=phrases.natural_order):
             lines.append(f"  {phrases.word(label)}: {phrases.weight(step['counts'][label])}")
+        if "helpers" in step:
+            lines += _helpers(step["helpers"], "forest" if n_trees > 1 else "tree", meanings)
     return "\n".join(lines) + "\n"
 
 

@@ -183,7 +183,7 @@ def test_explain_gives_conditions_that_the_record_meets():
     assert run(write_csv("in.csv", records), *JOB, "--predictions", "p", "--explain").status == 0
     meets = {"<=": float.__le__, ">": float.__gt__, "==": str.__eq__, "!=": str.__ne__}
     for record, line in zip(records[-50:], read_jsonl("p")[-50:], strict=True):
-        *tests, leaf = (step for step in line["path"] if "helpers" not in step)
+        *tests, leaf = line["path"]
         assert tests and sum(leaf["counts"].values()) > 0
         assert all(meets[test["op"]](record[test["feature"]], test["value"]) for test in tests)
 

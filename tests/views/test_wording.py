@@ -132,7 +132,7 @@ def test_a_path_ends_with_what_the_helpers_made_of_it():
     helpers = {"shares": {"tree": 0.7, "bayes": 0.3}, "tree": {"no": 0.6, "yes": 0.4}}
     helpers["answer"] = {"no": 0.2, "yes": 0.8}
     helpers["strongest"] = [{"feature": "day.weekday", "value": 7.0, "effect": 1.25}]
-    steps = [{"counts": {"no": 3, "yes": 2}}, {"helpers": helpers}]
+    steps = [{"counts": {"no": 3, "yes": 2}, "helpers": helpers}]
     assert views.describe_path(steps, dated("day.time", 0.0)).splitlines()[-4:] == [
         "the tree says no (60.0%)",
         "with its helpers (tree 70%, naive Bayes 30%), yes (80.0%)",

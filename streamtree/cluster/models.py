@@ -23,12 +23,16 @@ from streamtree.formats.decoded import field_names
 from streamtree.kafka.model_names import model_name
 from streamtree.loop.encode import Encoder
 from streamtree.loop.identity import check_meaning, job_name, meaning
+from streamtree.loop.own_model import is_own
 from streamtree.loop.settings import Settings
 from streamtree.loop.starting import new_fields
 from streamtree.loop.step import BATCH_PROBABILITIES, BATCH_RECORDS, SMALL_BATCH
 
 # So many of a partition's first records are checked against the settings.
 FIRST_RECORDS = 1_000
+# Each model in a batch costs a changelog message and a trip to memory that no cache holds. So in a
+# backlog a batch grows until its models have this many messages each, up to a limit.
+MESSAGES_PER_MODEL, LONGEST_BATCH = 16, 4 * BATCH_RECORDS
 # A model that has had no message for this long leaves memory, even if there is room.
 IDLE_SECONDS = 600
 # Memory that a model takes: this much when empty, and this many times its size in the store.
@@ -87,7 +91,7 @@ class Models:
         self.held: OrderedDict[ModelId, Held] = OrderedDict()  # the longest idle first
         self.size = 0
         self.totals = WorkerTotals(self._settings, regression=self._origins.is_regression)
-        self.batch_limit = SMALL_BATCH
+        self._most_messages = SMALL_BATCH
         self._width = 1  # the most classes that a model had when it came into memory
         self._stamps: dict[int, bytes] = {}
         # A partition keeps the defaults of the release that began it.
@@ -123,8 +127,16 @@ class Models:
         if not self._settings.explain:
             # As in `Step.batch_limit`: many classes make long lines, and so call for short batches.
             width = max(self._width, self.totals.scores.width())
-            self.batch_limit = min(BATCH_RECORDS, BATCH_PROBABILITIES // width)
+            # The user's own model may be so slow that a longer batch would lose the partitions.
+            longest = BATCH_RECORDS if is_own(self._settings.model) else LONGEST_BATCH
+            self._most_messages = min(longest, BATCH_PROBABILITIES // width)
         return output
+
+    def is_full(self, messages: int, models: int) -> bool:
+        """Tell whether a batch of so many messages, for so many models, should end."""
+        return messages >= self._most_messages or (
+            messages >= BATCH_RECORDS and messages >= MESSAGES_PER_MODEL * models
+        )
 
     def _drop_if_outdated(self, partition: int) -> None:
         """Each batch leaves a new stamp in the store.

@@ -33,7 +33,7 @@ class Spellings:
 
     def label(self, label: Any) -> Any:
         is_word = type(label) is str and label.lower() not in ("true", "false")
-        return self._labels.respell(label) if is_word else label
+        return _respell(self._labels, label) if is_word else label
 
     def respell(self, features: dict[str, Any], fields: Fields) -> None:
         if self._folds:
@@ -61,7 +61,22 @@ class Spellings:
     def _respelled(self, field: str, word: str) -> str:
         if (case := self._cases.get(field)) is None:
             case = self._cases[field] = _case({})
-        return case.respell(word)
+        return _respell(case, word)
+
+
+def _respell(case: LetterCase, word: str) -> str:
+    """Nearly every word is spelled as it was at first, which one look-up shows."""
+    entry, capitals = _entry(word), case.capitals
+    if entry is None or capitals is None or entry in capitals.items():
+        return word
+    return case.respell(word)
+
+
+@functools.lru_cache(maxsize=8192)
+def _entry(word: str) -> tuple[str, int] | None:
+    """Return what is remembered of a word that is met first, unless its case is always kept."""
+    (case := _case({})).respell(word)
+    return next(iter((case.capitals or {}).items()), None)
 
 
 def _case(capitals: dict[str, int] | None) -> LetterCase:

@@ -104,7 +104,7 @@ class Stage(BaseSink):
     def _between_messages(self) -> None:
         """Runs outside the user's error handler, which could swallow a failure and commit."""
         if (
-            self._count >= self.models.batch_limit
+            self.models.is_full(self._count, len(self._inbox))
             or self._bytes >= BATCH_BYTES
             or self._to_load >= BATCH_MODELS
         ):

@@ -15,8 +15,9 @@ RECENT = 1_000
 # The history starts with a point for every 25 scored records, and halves its detail when full.
 FIRST_STRIDE = 25
 MAX_POINTS = 200
-# Scoring has a fixed cost for each call, so single records wait until this many have come.
-SCORED_TOGETHER = 512
+# Scoring has a fixed cost for each call, so single records wait until an eighth as many have come
+# as are scored, within these bounds. Each of a worker's many small models so keeps few.
+FEWEST_TOGETHER, MOST_TOGETHER = 512, 8_192
 
 
 class Scores(abc.ABC):
@@ -36,6 +37,7 @@ class Scores(abc.ABC):
         self._stride = FIRST_STRIDE
         self._points: list[list[float]] = []  # scored, records read, then the three totals
         self._pending = array("d")
+        self._most_pending = FEWEST_TOGETHER * self._columns
 
     @abc.abstractmethod
     def _row(self, label: Any, answer: Answer) -> tuple[float, ...]: ...
@@ -77,7 +79,7 @@ class Scores(abc.ABC):
     def add_one(self, label: Any, answer: Answer, records: int) -> None:
         """Score the answer that a record was given, when `records` have been read."""
         self._pending.extend((*self._row(label, answer), records))
-        if len(self._pending) >= SCORED_TOGETHER * self._columns:
+        if len(self._pending) >= self._most_pending:
             self._catch_up()
 
     def correct(self, old: Any, new: Any, answer: Answer) -> None:
@@ -95,6 +97,8 @@ class Scores(abc.ABC):
         if self._pending:
             pending, self._pending = self._pending, array("d")
             self._take(np.array(pending).reshape(-1, self._columns))
+            together = min(max(self._scored // 8, FEWEST_TOGETHER), MOST_TOGETHER)
+            self._most_pending = together * self._columns
 
     def _take(self, rows: NDArray[Any]) -> None:
         guesses = np.column_stack([rows[:, 1], *self._guesses(rows[:, 0])])

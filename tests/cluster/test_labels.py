@@ -194,6 +194,14 @@ def test_each_key_reads_a_word_in_any_case_as_it_first_saw_it(size):
     assert benches[0].predictions == benches[1].predictions
 
 
+def test_a_backlog_of_many_keys_is_taken_in_longer_batches_unless_the_model_is_the_users():
+    ours, own = Bench(), Bench(model="tests.loop.own_models:hoeffding")
+    for bench in (ours, own):
+        bench.feed(keyed_stream(10, [b"a"]))
+        assert bench.models.is_full(40_000, 4) and bench.models.is_full(200_000, 100_000)
+    assert own.models.is_full(40_000, 10_000) and not ours.models.is_full(40_000, 10_000)
+
+
 def test_judging_fields_takes_no_more_calls_for_more_keys(monkeypatch):
     prepare, calls = Layouts.prepare, []
     monkeypatch.setattr(Layouts, "prepare", lambda *given: calls.append(1) or prepare(*given))

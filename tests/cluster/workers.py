@@ -49,6 +49,11 @@ class Cluster:
         self.workers.append(worker)
         return worker
 
+    def launch(self, *arguments):
+        """Start any command, which `close` ends."""
+        words = [sys.executable, "-m", "streamtree", *map(str, arguments)]
+        self.workers.append(Process(words, self.folder / "launched"))
+
     def send(self, pairs, topic=None, **options):
         values = [json.dumps(record).encode() for _, record in pairs]
         self.broker.send(topic or self.input, values, [key for key, _ in pairs], **options)

@@ -19,15 +19,14 @@ def rare_stream(count):
     return [r | {"label": "Fraud" if rng.random() < r["x"] ** 6 / 2 else "ok"} for r in records]
 
 
-@pytest.mark.parametrize("model", ["iti", "forest", "regressor"])
+@pytest.mark.parametrize("model", ["iti", "forest", "regressor", "forest-regressor"])
 def test_frames_and_single_records_give_the_same_bytes(model, monkeypatch):
     records = stream(1_500)
-    if model == "regressor":
+    if model.endswith("regressor"):
         records = [r | {"label": r["x"] * 10 ** (n % 40 - 20)} for n, r in enumerate(records)]
     flags = ("--model", model, "--keep", "colour", "--explain")
-    flags += {"iti": ("--positive", "rare", "--threshold", 0.2), "forest": ("--set", "seed=1")}.get(
-        model, ()
-    )
+    flags += ("--positive", "rare", "--threshold", 0.2) if model == "iti" else ()
+    flags += ("--set", "seed=1") if "forest" in model else ()
     results = []
     for many in (1, 10**9):
         monkeypatch.setattr("streamtree.loop.step.MANY_RECORDS", many)

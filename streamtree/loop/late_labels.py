@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Protocol
 import numpy as np
 
 from streamtree.base import jsonio
-from streamtree.base.labels import is_same_label
+from streamtree.base.labels import is_same_label, label_key
 from streamtree.base.model import Model
 from streamtree.base.outcome import Answer
 from streamtree.base.records import NO_TIME
@@ -18,6 +18,16 @@ from streamtree.loop.sheet import Sheet
 from streamtree.loop.waiting import Entry, Queue, Shapes
 
 Features = dict[str, Any]
+
+_TRUTHS = {"0": "false", "no": "false", "1": "true", "yes": "true"}
+
+
+def means_default(label: Any, default: Any) -> bool:
+    """A default of `false` is the class that the labels call `FALSE`, `0` or `no`."""
+    if default is None:
+        return False
+    own, given = label_key(label), label_key(default)
+    return _TRUTHS.get(own, own) == _TRUTHS.get(given, given)
 
 
 class Pupil(Protocol):
@@ -73,7 +83,7 @@ class LateLabels:
         if default is not None and model.is_regressor:
             self.default = float(default)
         elif default is not None:
-            known = (each for each in model.classes if is_same_label(each, default))
+            known = (each for each in model.classes if means_default(each, default))
             self.default = next(known, default if isinstance(default, int) else str(default))
 
     def advance(self, time: int, pupil: Pupil) -> None:

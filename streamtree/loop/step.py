@@ -20,7 +20,7 @@ from streamtree.fields import Fields
 from streamtree.loop import saved, starting
 from streamtree.loop.class_scores import ClassScores
 from streamtree.loop.encode import Encoder
-from streamtree.loop.late_labels import Features, JoinCounts, LateLabels
+from streamtree.loop.late_labels import Features, JoinCounts, LateLabels, means_default
 from streamtree.loop.own_model import OwnModel, is_own
 from streamtree.loop.scores import Scores
 from streamtree.loop.settings import Settings
@@ -221,9 +221,8 @@ class Step(Totals):
                 sheet.refused[at] = str(refusal)
 
     def _spelled(self, label: Any) -> Any:
-        """Make a file's `FALSE` and a default of `false` one class."""
         default = self.late.default
-        return default if is_same_label(default, label) else label
+        return default if means_default(label, default) else label
 
     def _take(self, id: str | None, features: Features, label: Any) -> Answer:
         """Predict a record, and learn it now or let it wait."""

@@ -115,7 +115,7 @@ def test_without_a_default_a_record_past_its_time_is_dropped_and_counted():
 
 @pytest.mark.parametrize(
     ("default", "given", "other"),
-    [("false", "FALSE", "TRUE"), ("0", "0", "1"), ("no", "No", "Yes")],
+    [("false", "FALSE", "TRUE"), ("0", "0", "1"), ("no", "No", "Yes"), ("false", "0", "1")],
 )
 def test_the_default_is_one_class_with_a_tables_own_spelling(default, given, other):
     rows = [

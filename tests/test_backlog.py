@@ -13,7 +13,7 @@ from tests.loop import support
 
 START, HOUR, COUNT = 1_780_000_000, 3_600, 6_000
 SECONDS_APART = 30
-ROLES = ("--target", "fraud", "--id", "id", "--time", "at", "--ignore", "at", "--threshold", 0.1)
+ROLES = ("--target", "fraud", "--id", "id", "--time", "at", "--ignore", "at", "--threshold", 0.03)
 
 
 def backlog(delay):

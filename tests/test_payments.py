@@ -37,6 +37,7 @@ def on_files(tmp_path_factory):
         yield history, live, support.read_jsonl("scored.jsonl"), Path.cwd()
 
 
+@pytest.mark.slow
 def test_the_alerts_find_fraud_from_the_first_day(on_files, monkeypatch):
     history, live, lines, folder = on_files
     monkeypatch.chdir(folder)
@@ -44,6 +45,8 @@ def test_the_alerts_find_fraud_from_the_first_day(on_files, monkeypatch):
         (17_000, 3_000), abs=5
     )
     assert history["roc_auc"] > 0.8 and live["roc_auc"] > 0.85
+    # The model is three days behind the payments that it judges, and must be no less calibrated.
+    assert history["log_loss"] < 0.025 and history["accuracy"] > 0.99
     assert live["learned"] == pytest.approx(10_000, abs=5)
     assert "average precision" in support.command(*REPORT[1 : REPORT.index(">")]).out.lower()
 

@@ -3,6 +3,7 @@
 The store always holds everything, so a model can leave memory without being written.
 """
 
+import itertools
 import logging
 import time
 import uuid
@@ -112,9 +113,11 @@ class Models:
         before = [held.tally for held in models]
         sheets = self._runner.run([(self.held[id].step, own) for id, own in inbox.items()])
         output = self._encoder.output(sheets)
-        self.totals.rejects.add(output.rejects, sum(map(len, sheets)))
-        if len(output.rejects) and not self._settings.skip_bad:
-            self.totals.rejects.check()
+        arrived = list(itertools.chain.from_iterable(inbox.values()))
+        for rejects, rows in self.reader.stretches(output.rejects, arrived):
+            self.totals.rejects.add(rejects, rows)
+            if len(rejects) and not self._settings.skip_bad:
+                self.totals.rejects.check()
         now = time.monotonic()
         for (id, arrivals), held in zip(inbox.items(), models, strict=True):
             if held.needs_image:

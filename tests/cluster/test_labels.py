@@ -39,6 +39,15 @@ def check_payments(predictions, own):
         assert {line["id"]: line["probabilities"] for line in lines} == expected
 
 
+def check_own_models(predictions, pairs):
+    assert len(predictions) == len(pairs)
+    models, lines = {}, {line["id"]: line for line in predictions}
+    for key, record in pairs:
+        model, x = models.setdefault(key, own_models.hoeffding()), support.features(record)
+        assert lines[record["id"]]["probabilities"] == pytest.approx(model.predict_proba_one(x))
+        model.learn_one(x, record["label"])
+
+
 def test_timeouts_go_by_the_messages_time_through_any_batches_and_restarts():
     bench, rng = Bench(labels=("kafka://broker/labels",), **TIMEOUT), random.Random(0)
     own, events = keyed_payments(1_800, [b"a", b"b"])
@@ -88,6 +97,16 @@ def test_on_a_tie_the_record_goes_first_and_the_models_are_saved_at_the_end(clus
     assert streamtree.ITIClassifier.load(tmp_path / "m/k.model").stats["records_held"] == 60
 
 
+def test_a_worker_goes_on_with_the_users_own_model_from_its_changelog(cluster):
+    flags = ("--model", "tests.loop.own_models:hoeffding", "--until-end")
+    words = cluster.arguments(*flags)
+    del words[(at := words.index("--snapshots")) : at + 2]
+    for _ in range(2):
+        cluster.feed(1_500, [b"a", b"b"])
+        assert support.command(*words).status == 0
+    check_own_models(cluster.predictions(), cluster.pairs)
+
+
 def test_unique_keys_are_named_as_the_cause_and_many_keys_are_not():
     unique, many = Bench(), Bench()
     unique.feed([(record["id"].encode(), record) for record in support.stream(50)])
@@ -103,24 +122,41 @@ def test_labels_under_other_keys_are_named_as_the_cause():
     assert "its record's key" in "".join(bench.models.totals.warnings())
 
 
-def test_a_stream_that_stops_making_sense_is_not_passed_over():
-    pairs = [*keyed_stream(50, [b"a"]), *[(b"a", b"\0framed")] * 2_000]
+@pytest.mark.parametrize(("before", "after"), [(50, 0), (500, 0), (500, 500)])
+def test_a_stream_that_stops_making_sense_is_not_passed_over(before, after):
+    pairs = keyed_stream(before + after, [b"a", b"b"])
+    pairs[before:before] = [(b"a", b"\0framed")] * 2_000
     with pytest.raises(StreamtreeError, match="--skip-bad"):
         Bench().feed(pairs)
     bench = Bench(skip_bad=True)
     bench.feed(pairs)
-    assert (len(bench.predictions), len(bench.rejects)) == (50, 2_000)
+    assert (len(bench.predictions), len(bench.rejects)) == (before + after, 2_000)
+    assert sum(bench.models.totals.rejects.reasons().values()) == 2_000
+
+
+def test_bad_records_among_good_ones_and_tombstones_do_not_stop_a_worker():
+    bench, good = Bench(), keyed_stream(600, [b"a"])
+    bench.feed([pair for one in good for pair in (one, (b"b", b"{"), (b"b", b"{"))])
+    bench.feed([(b"a", None)] * 2_000)
+    assert (len(bench.predictions), len(bench.rejects)) == (600, 3_200)
+
+
+def test_a_misdated_record_lets_no_label_overtake_the_records_behind_it():
+    reader = Bench(labels=("kafka://broker/labels",)).models.reader
+
+    def ranks(side, *stamps):
+        return reader.ranks(side, [(p, 0, None, b"{}", at, None, None) for p, at in stamps])
+
+    records = ranks("records", (0, 1_000), (1, 9 * MINUTE), (0, 500 * MINUTE), (0, 3_000))
+    (label,) = ranks("labels", (0, 3_000))
+    assert records[0] < records[2] == records[3] < label < records[1]
 
 
 def test_each_key_has_an_own_model_of_its_own_across_restarts():
     bench = Bench(model="tests.loop.own_models:hoeffding")
     pairs = keyed_stream(3_000, [b"a", b"b"])
     bench.feed_in_batches(pairs, [5, 400], restarts=0.5)
-    models, lines = {}, {line["id"]: line for line in bench.predictions}
-    for key, record in pairs:
-        model, x = models.setdefault(key, own_models.hoeffding()), support.features(record)
-        assert lines[record["id"]]["probabilities"] == pytest.approx(model.predict_proba_one(x))
-        model.learn_one(x, record["label"])
+    check_own_models(bench.predictions, pairs)
 
 
 def test_a_new_job_gives_each_key_the_model_that_was_saved_for_it(tmp_path):
@@ -181,13 +217,15 @@ def test_each_key_keeps_its_own_spelling_of_a_label(count):
 def test_each_key_reads_a_word_in_any_case_as_it_first_saw_it(size):
     rng, first = random.Random(0), {b"a": str.title, b"b": str.upper}
     clean, typed = [], []
-    for number in range(2_700):
+    for number in range(3 * max(size, 50)):
         key, shop = rng.choice([*first]), rng.choice(["grocer", "garage"])
         record = {"id": number, "shop": first[key](shop), "label": shop == "garage"}
         record |= {"coupon": record["shop"]} if number < 50 or number % 97 == 0 else {}
         clean.append((key, record))
         field = "coupon" if "coupon" in record else "shop"
-        typed.append((key, record | {field: shop} if number > 900 and number % 2 else record))
+        typed.append(
+            (key, record | {field: shop} if number > max(size, 50) and number % 2 else record)
+        )
     benches = Bench(), Bench()
     for bench, pairs in zip(benches, (clean, typed), strict=True):
         bench.feed_in_batches(pairs, [size], restarts=size / 1_000)
@@ -202,6 +240,7 @@ def test_a_backlog_of_many_keys_is_taken_in_longer_batches_unless_the_model_is_t
     assert own.models.is_full(40_000, 10_000) and not ours.models.is_full(40_000, 10_000)
 
 
+@pytest.mark.slow
 def test_judging_fields_takes_no_more_calls_for_more_keys(monkeypatch):
     prepare, calls = Layouts.prepare, []
     monkeypatch.setattr(Layouts, "prepare", lambda *given: calls.append(1) or prepare(*given))

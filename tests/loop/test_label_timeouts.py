@@ -165,6 +165,7 @@ def test_a_second_record_of_one_id_is_predicted_and_leaves_the_first_its_label()
     assert model.stats["records_held"] == 0
 
 
+@pytest.mark.slow
 def test_labels_that_come_over_a_hundred_thousand_records_late_are_learned():
     rows = [{"id": n, "x": n % 2} for n in range(100_200)]
     rows += [{"id": n, "fraud": n % 2} for n in range(100)]
@@ -172,6 +173,7 @@ def test_labels_that_come_over_a_hundred_thousand_records_late_are_learned():
     assert (summary["learned"], summary["late_labels"]["dropped_records"]) == (100, 0)
 
 
+@pytest.mark.slow
 def test_the_budget_counts_real_memory_and_holds_three_million_payments():
     settings, rng = Settings(source=("in",), id="id"), random.Random(0)
     late, count = LateLabels(settings), 22_000  # just after its table has doubled
@@ -188,6 +190,7 @@ def test_the_budget_counts_real_memory_and_holds_three_million_payments():
     assert late.memory_bytes / count * 3_000_000 < settings.waiting_memory * 2**20
 
 
+@pytest.mark.slow
 def test_past_the_budget_the_older_records_see_their_wait_out_and_it_can_be_raised():
     events = [(n / 200, {"id": n, "x": n % 7}) for n in range(30_000)]
     flags = (*TIMED, "--default-label", "false", "--checkpoint", "c", "--waiting-memory")

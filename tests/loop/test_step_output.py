@@ -19,6 +19,7 @@ def rare_stream(count):
     return [r | {"label": "Fraud" if rng.random() < r["x"] ** 6 / 2 else "ok"} for r in records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["iti", "forest", "regressor", "forest-regressor"])
 def test_frames_and_single_records_give_the_same_bytes(model, monkeypatch):
     records = stream(1_500)

@@ -15,7 +15,7 @@ import polars as pl
 from benchmarks import harness, moa
 from streamtree import ITIClassifier, ITIForestClassifier
 
-FAST = {"tolerance": 1, "min_gain": 16, "min_samples_split": 64}
+FAST = {"tolerance": 1, "min_gain": 16, "max_depth": 3}
 REFIT_GROWTH = 1.15
 # One confident mistake costs at most 13.8, whichever learner makes it.
 LEAST_PROBABILITY = 1e-6

@@ -14,7 +14,7 @@ from streamtree.engine.jit.objects import address_of
 from streamtree.engine.jit.primitives import part, row_of
 from streamtree.engine.learning import admit, learn_next_row, learn_record
 from streamtree.engine.predicting.frozen import answer_batch, take_record
-from streamtree.engine.predicting.walking import forecast
+from streamtree.engine.predicting.walking import correct_experts, forecast
 from streamtree.engine.tree.layout import Intake, Model, Tree
 from streamtree.engine.tree.parts import Records
 from streamtree.engine.tree.records import copy_row, rows_agree
@@ -160,6 +160,8 @@ def _relabel(model: Model, row: int, target: float) -> None:
         _answer_by_all(model, model.record, model.answers, 0, False)
         is_lesson = prepare_lesson(model, model.record, target)
     relabel_row(model, row, target)
+    for number in range(store.n_trees if helpers.is_on else 0):
+        correct_experts(model.trees[number], old, target)
     if is_lesson:
         own = part(model.own, 0, store.n_classes)
         advising.correct(helpers, own, old, target, store.weights[row] / store.unit)

@@ -53,6 +53,21 @@ def test_helpers_step_back_where_the_tree_is_right():
     assert shares(model)["tree"] > 0.6
 
 
+@pytest.mark.slow
+def test_helpers_that_do_not_help_drop_out_and_return_when_they_would():
+    generator, model = np.random.default_rng(1), ITIClassifier(window=10_000)
+    X = generator.random((60_000, 6))
+    stripes = (np.digitize(X[:, 0], np.linspace(0, 1, 17)) % 2) ^ (generator.random(60_000) < 0.1)
+    resting = []
+    for start in range(0, 40_000, 1000):
+        model.learn_many(pl.DataFrame(X[start : start + 1000]), stripes[start : start + 1000])
+        resting.append(shares(model)["tree"] == 1)
+        questions, snapshot = pl.DataFrame(X[-20:]), model.snapshot()
+        assert snapshot.predict_proba_many(questions).equals(model.predict_proba_many(questions))
+    assert np.mean(resting[20:]) > 0.5
+    assert errors(model, X[40_000:], (X[40_000:].sum(axis=1) > 3) * 1)[-5000:].mean() < 0.04
+
+
 def test_helpers_fall_silent_while_the_tree_is_sure_and_return_when_it_errs():
     model, signs = ITIClassifier(), ["a", "b"] * 8000
     model.learn_many(pl.DataFrame({"sign": signs}), signs)
@@ -133,6 +148,19 @@ def test_labels_that_come_as_corrections_are_learned():
         if step >= 20 and y[step - 20]:
             assert model.relabel_one(records[step - 20], False, True)
     assert ((chance_of_true(model, X[4000:]) > 0.5) != y[4000:]).mean() < 0.05
+
+
+@pytest.mark.parametrize(("max_depth", "allowed"), [(0, 0.6), (None, 0.3)])
+def test_numbers_that_come_as_corrections_are_learned(max_depth, allowed):
+    generator, model, misses = np.random.default_rng(1), ITIRegressor(max_depth=max_depth), []
+    records = pl.DataFrame(generator.normal(size=(4000, 3)), schema=list("abc")).to_dicts()
+    y = [100.0 * (x["a"] > 0.5) for x in records]
+    for step, x in enumerate(records):
+        misses.append(abs(model.predict_one(x) - y[step]))
+        model.learn_one(x, 0.0)
+        if step >= 5 and y[step - 5]:
+            assert model.relabel_one(records[step - 5], 0.0, 100.0)
+    assert np.mean(misses[2000:]) < allowed * np.mean(y)  # which always saying 0 would miss by
 
 
 def test_a_model_that_learned_one_class_after_another_knows_the_first():

@@ -293,6 +293,18 @@ def test_helpers_follow_a_drift_cut():
     assert (outcome.predictions != outcome.labels)[8300:].mean() < 0.1
 
 
+def test_a_drift_cut_drops_the_values_that_only_came_before_it():
+    generator, steps = np.random.default_rng(1), np.arange(8600)
+    X = pl.DataFrame(generator.normal(size=(8600, 4)))
+    y, known = (X.sum_horizontal().to_numpy() > 0) ^ (steps >= 8000), []
+    X = X.with_columns(shop=np.where(steps < 8000, steps % 1000, -1).astype(str))
+    for detector in (None, drift.ADWIN()):
+        model = ITIClassifier(drift_detector=detector)
+        model.learn_many(X, y)
+        known.append(dict(model.snapshot().to_dict()["helpers"]["arrays"])["keys"])
+    assert known == [1005, 5]
+
+
 def test_a_forgotten_record_leaves_the_helpers_once_the_rest_are_learned_again():
     records = [(x, y) for x, y in shop_stream(1, 200) if y is not None]
     model, expected = ITIClassifier(), ITIClassifier()

@@ -39,7 +39,7 @@ MOSTLY_SORTED = 1 / 3
 # After records in a row to which the tree gave this probability, they wait for one that it is less
 # sure of. Each counts for what its prior lacks of 1, but at least this: rare classes hide long.
 SURE, CALM, LEAST_CALMING = 0.99, 256.0, 1 / 32
-# A review comes after this much surprise. A helper with less than this weight then sits some out.
+# A review comes after this much surprise. A helper with less use than this share sits some out.
 REVIEW_SURPRISE, LEAST_USE, RESTED_REVIEWS = 256.0, 0.04, 7
 # The heaviest record, in mean weights, and the records that their mean follows.
 LARGEST_WEIGHT, WEIGHT_HORIZON = 1000.0, 8192.0
@@ -217,8 +217,6 @@ def _review(duty: Duty, surprise: float) -> None:
 @inlined
 def _keep_watch(helpers: Helpers, surprise: float) -> None:
     helpers.surprise += surprise
-    helpers.network.use += surprise * abs(_weight_of(helpers, FROM_NETWORK))
-    helpers.bayes.use += surprise * abs(_weight_of(helpers, FROM_THIRD))
     if helpers.surprise >= REVIEW_SURPRISE:
         _review(helpers.network, helpers.surprise)
         _review(helpers.bayes, helpers.surprise)

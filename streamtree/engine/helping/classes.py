@@ -50,6 +50,7 @@ FIRST_DOUBT, FORGETTING = 1 / 16, 3e-4
 CAUTION = 0.4
 # No source may put a class below this multiple of its prior.
 LEAST_ODDS, LEAST_BAYES_ODDS = 0.01, 0.002
+USE_OF_PULL = 8.0  # puts a helper's use on the scale of a share of the surprise
 SORTED_HORIZON = 8192  # records
 LOWEST_SCORE = -30.0  # below the highest
 # The network skips a record whose error is less than this share of the prior's.
@@ -147,6 +148,10 @@ def _reweigh(helpers: Helpers, label: int, weight: float, surprise: float) -> No
         for group in range(helpers.n_groups):
             mean = mean + get(mixed, group) * (values[label] - get(values, group))
         gradient[term] = summed(mean)
+    # To second order, the loss that a helper saves. Its weight alone says little: that of a helper
+    # with nothing to tell wanders freely.
+    helpers.network.use += USE_OF_PULL * (helpers.mix[NETWORK_ODDS] * gradient[NETWORK_ODDS]) ** 2
+    helpers.bayes.use += USE_OF_PULL * (helpers.mix[BAYES_ODDS] * gradient[BAYES_ODDS]) ** 2
     curvature, along = weight * (CAUTION + (1 - CAUTION) * (1 - surprise) / surprise), 0.0
     for term in range(TERMS):
         amount = 0.0

@@ -79,7 +79,7 @@ class Signal(Struct):
 class Duty(Struct):
     """Whether a helper earns its cost."""
 
-    use: f64  # its share, summed over the surprise since the last review
+    use: f64  # how much it has done for the answers since the last review
     rest: i64  # reviews that it sits out
     weight: f64  # in the mix, as last reported
 

@@ -150,6 +150,7 @@ def train(helpers: Helpers, target: float, weight: float) -> float:
     else:
         _train_network(helpers, weight * _network_error(helpers, target))
         _reweigh(helpers, target, weight)
+        helpers.network.use += SURPRISE * weight_of(helpers, FROM_NETWORK)
         follow(helpers.target, target, helpers.mass + 1)
     helpers.last_target = target
     return SURPRISE
@@ -164,7 +165,7 @@ def correct(helpers: Helpers, old: float, new: float, weight: float) -> None:
     for blend in range(BLENDS):
         refund = _penalty(helpers, _miss(helpers, blend, old), weight)
         helpers.doubts[blend] += refund - _penalty(helpers, _miss(helpers, blend, new), weight)
-    helpers.leash = leash
+    helpers.leash = most(leash, LEASH * abs(helpers.tree_number - new)) if leash else 0.0
     _share_out(helpers)
     follow(helpers.target, new, helpers.mass + 1)
 
@@ -172,8 +173,12 @@ def correct(helpers: Helpers, old: float, new: float, weight: float) -> None:
 @inlined
 def take_back(helpers: Helpers, target: float) -> None:
     """Keep a target that was withdrawn from pulling the next answer, if it was the last or wild."""
-    scale = helpers.target
-    if target == helpers.last_target or abs(target - scale.centre) > REACH * scale.spread:
+    if not (helpers.is_regressor and helpers.learned):
+        return
+    scale, is_followed = helpers.target, weight_of(helpers, FROM_THIRD) > 0
+    if (is_followed and target == helpers.last_target) or abs(
+        target - scale.centre
+    ) > REACH * scale.spread:
         helpers.leash = 0.0
 
 

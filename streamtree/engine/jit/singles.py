@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from streamtree.engine.jit.lanes import lanes_pointer, splat
+from streamtree.engine.jit.lanes import LANES, lanes_pointer, splat
 from streamtree.engine.jit.lowering import INT, intrinsic, keep_apart
 
 SINGLES = 8
@@ -154,6 +154,21 @@ def _rough_inverse_root(builder: Any, lanes: Any) -> Any:
     """Within 4%, by halving and negating the exponent: enough for the size of a step."""
     halved = builder.lshr(builder.bitcast(lanes, _BITS), _bits(1))
     return builder.bitcast(builder.sub(_bits(0x5F37642F), halved), _FLOATS)
+
+
+@intrinsic
+def exp_or_zero(typing_context: Any, doubles: Any, floor: Any) -> Any:
+    """Return the exponentials of four 64-bit lanes, to five digits, or 0 from `floor` down."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        few = builder.fptrunc(args[0], ir.VectorType(ir.FloatType(), LANES))
+        lanes = builder.shuffle_vector(few, few, _BITS(list(range(SINGLES))))
+        margin = builder.fsub(lanes, _as_lanes(builder, args[1]))
+        result = _if_positive(builder, margin, _exp(builder, lanes), _floats(0))
+        firsts = ir.VectorType(_BITS.element, LANES)(list(range(LANES)))
+        return builder.fpext(builder.shuffle_vector(result, result, firsts), args[0].type)
+
+    return doubles(doubles, types.float64), generate
 
 
 filled = _lanewise(lambda builder, lanes: lanes)

@@ -12,6 +12,7 @@ from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.lanes import LANES, load, spread, store, total
 from streamtree.engine.jit.memory import Span, f64
 from streamtree.engine.jit.primitives import least, likely, most, resized, select
+from streamtree.engine.jit.singles import exp_or_zero
 from streamtree.engine.tree.class_counts import class_weight, counts_of
 from streamtree.engine.tree.criteria import is_regression
 from streamtree.engine.tree.layout import LEAF, MULTIWAY, NONE, THRESHOLD, Node, Tree
@@ -27,6 +28,10 @@ EXPERTS = GROUPS * LANES
 STRENGTHS = (0.5, 2.0, 8.0, 64.0, 0.5, 2.0, 8.0, 32.0, 1.0, 4.0, 16.0, 64.0)
 # An expert's score keeps this share with each record, and loses this multiple of its loss.
 MEMORY, LEARNING_RATE = 0.998, 0.5
+# An expert this far behind the best would have under a billionth of its share, and gets none.
+LARGEST_LAG = 21.0
+# In regression, losses count relative to their mean, in which the latest has this share.
+LOSS_FADE = 0.01
 
 
 @kernel
@@ -206,6 +211,18 @@ def _share_at_root(tree: Tree, label: int) -> float:
     return class_weight(tree, tree.nodes[0], label) / tree.nodes[0].weight
 
 
+@inlined
+def _share_out(tree: Tree) -> None:
+    best, shares = -math.inf, spread(0.0)
+    for expert in range(EXPERTS):
+        best = most(tree.scores[expert], best)
+    for group in range(GROUPS):
+        store(tree.mix, group, exp_or_zero(load(tree.scores, group) - spread(best), -LARGEST_LAG))
+        shares = shares + load(tree.mix, group)
+    for group in range(GROUPS):
+        store(tree.mix, group, load(tree.mix, group) / spread(total(shares)))
+
+
 @kernel
 def score_experts(tree: Tree, target: float) -> None:
     """Reward the experts for the votes of the last forecast, given the true class or number."""
@@ -215,7 +232,7 @@ def score_experts(tree: Tree, target: float) -> None:
         loss = 0.0
         for expert in range(EXPERTS):
             loss += mix[expert] * (votes[expert] - target) ** 2
-        tree.mean_loss += (loss - tree.mean_loss) * most(1 / tree.now.learned, 0.01)
+        tree.mean_loss += (loss - tree.mean_loss) * most(1 / tree.now.learned, LOSS_FADE)
         rate = LEARNING_RATE / most(2 * tree.mean_loss, 1e-300)
     elif is_sorted(tree.run, int(target), _share_at_root(tree, int(target))):
         return
@@ -226,12 +243,21 @@ def score_experts(tree: Tree, target: float) -> None:
             error = load(votes, GROUPS * label + group) - spread(truth)
             losses = losses + error * error
         store(scores, group, spread(MEMORY) * load(scores, group) - spread(rate) * losses)
-    best, weight = -math.inf, 0.0
+    _share_out(tree)
+
+
+@kernel
+def correct_experts(tree: Tree, old: float, new: float) -> None:
+    """Reward the experts as if the record of the last forecast had had `new` in place of `old`."""
+    votes, gap = tree.work.trail.votes, new - old
+    if not (tree.nodes[0].weight and gap):
+        return
     for expert in range(EXPERTS):
-        best = most(scores[expert], best)
-    for expert in range(EXPERTS):
-        # Below this an expert's share is under a billionth, and the exponential is skipped.
-        mix[expert] = math.exp(scores[expert] - best) if scores[expert] - best > -21 else 0.0
-        weight += mix[expert]
-    for group in range(GROUPS):
-        store(mix, group, load(mix, group) / spread(weight))
+        # Of two squared errors' difference, only the part linear in the vote tells experts apart.
+        if is_regression(tree.store):
+            unit = most(2 * most(tree.mean_loss, LOSS_FADE * gap * gap), 1e-300)
+            lead = most(-1.0, least((votes[expert] - old) / gap, 2.0)) * (gap * gap / unit)
+        else:
+            lead = votes[EXPERTS * int(new) + expert] - votes[EXPERTS * int(old) + expert]
+        tree.scores[expert] += 2 * LEARNING_RATE * lead
+    _share_out(tree)

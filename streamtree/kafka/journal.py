@@ -196,14 +196,14 @@ def journal_topic(name: str) -> str:
     return f"{name}.journal"
 
 
-def first_batch(client: Client, name: str, stop: Stop) -> Entry | None:
+def first_entry(client: Client, name: str, stop: Stop, *kinds: str) -> Entry | None:
     """Look, without disturbing a process that runs the job, at how it began."""
     topic = journal_topic(name)
     if not patiently(lambda: client.describe(topic), stop):
         return None
     with contextlib.closing(TopicReader(client, topic, stop, skip_lost=True)) as reader:
         entries = (_decode(each, topic) for each in reader.scan(reader.log_offsets(end=True)))
-        return next((entry for entry in entries if entry["kind"] == "batch"), None)
+        return next((entry for entry in entries if entry["kind"] in kinds), None)
 
 
 def _decode(message: Message, topic: str) -> Entry:

@@ -27,6 +27,7 @@ from streamtree.loop.turns import Turns
 
 if TYPE_CHECKING:
     from streamtree.kafka.client import Client
+    from streamtree.kafka.journal import Entry
     from streamtree.kafka.source import TopicInput
 
 log = logging.getLogger(__name__)
@@ -75,7 +76,10 @@ def open_job(settings: Settings, stop: Stop) -> Iterator[tuple[Settings, Client 
 
 
 def _earlier_name(client: Client, settings: Settings, stop: Stop) -> str | None:
-    from streamtree.kafka.journal import first_batch, journal_topic
+    from streamtree.kafka.journal import first_entry, journal_topic
+
+    def beginning(name: str) -> Entry | None:
+        return first_entry(client, name, stop, "start", "batch")
 
     at = settings.locations
     if settings.name or not at.predictions:
@@ -83,11 +87,11 @@ def _earlier_name(client: Client, settings: Settings, stop: Stop) -> str | None:
     topics, prefix = patiently(client.topic_names, stop), name_prefix(at, settings.target)
     names = {topic.rpartition(".")[0] for topic in topics if topic.startswith(prefix)}
     names = {name for name in names if journal_topic(name) in topics} - {job_name(settings)}
-    if not names or first_batch(client, job_name(settings), stop):
+    if not names or beginning(job_name(settings)):
         return None
     kin = kin_names(settings, topics)
     for name in sorted(names):
-        first = first_batch(client, name, stop)
+        first = beginning(name)
         if first and (name in kin or first.get("route") == route(settings)):
             return name
     return None

@@ -98,9 +98,10 @@ class Recovery:
                 where = f"the checkpoint {self._settings.checkpoint}"
                 way_out = "another --checkpoint folder"
         elif self._client:
-            from streamtree.kafka.journal import first_batch
+            from streamtree.kafka.journal import first_entry
 
-            stored = (first_batch(self._client, self._name, self._stop) or {}).get("meaning")
+            first = first_entry(self._client, self._name, self._stop, "batch")
+            stored = first and first.get("meaning")
         if stored:
             self._state.meaning = meaning(self._settings, self._state.step, stored)
             check_meaning(stored, self._state.meaning, where, way_out)

@@ -10,6 +10,7 @@ from streamtree.kafka.journal import Entry, Journal
 from streamtree.kafka.publisher import Publisher
 from streamtree.kafka.reader import lost
 from streamtree.loop.feed import Marks
+from streamtree.loop.identity import route
 from streamtree.loop.state import State
 
 log = logging.getLogger(__name__)
@@ -66,7 +67,8 @@ class Replay:
             return
         for topic in feed.topics.values():
             topic.start_at(start)
-        self._publisher.publish_start({"start": str(start), "read": feed.marks()})
+        entry = {"start": str(start), "read": feed.marks(), "route": route(self._settings)}
+        self._publisher.publish_start(entry)
 
     def _replay(self, entries: list[Entry]) -> None:
         state, feed, step = self._state, self._state.feed, self._state.step

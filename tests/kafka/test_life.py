@@ -138,6 +138,14 @@ def test_the_end_is_where_the_first_run_found_it(job):
     support.check_against_oracle(job.predictions(), job.records[40:])
 
 
+def test_an_unnamed_job_keeps_its_start_when_a_destination_is_added(job):
+    job.flags |= {"--name": None, "--checkpoint": None, "--snapshots": None}
+    job.feed(40)
+    assert job.run("--start", "end").summary["records"] == 0
+    job.feed(30)
+    assert job.run("--start", "end", "--snapshots", job.folder / "trees").summary["records"] == 30
+
+
 def test_run_and_predict_start_at_a_time(job, broker):
     job.feed(40)
     time.sleep(0.01)

@@ -76,6 +76,35 @@ def test_a_backlog_is_replayed_as_it_happened_across_kills(late, monkeypatch):
     check_honest(support.read_jsonl(late.folder / "again.jsonl"), records)
 
 
+def test_timeouts_on_topics_with_kills_give_what_two_files_do(late):
+    records = support.stream(1500)
+    rows = [(stamp(n), support.unlabelled(record)) for n, record in enumerate(records)]
+    told = [(n, record) for n, record in enumerate(records) if record["label"] != "no"]
+    labels = [(stamp(n + DELAY), support.label_of(record)) for n, record in told]
+    send(late.broker, late.input, rows)
+    send(late.broker, late.labels, labels)
+    timeout = ("--label-timeout", "10m", "--default-label", "no")
+    late.flags["--checkpoint"] = None
+    for commit in (4, 6):
+        more = (*timeout, "--snapshot-every", 170, "--checkpoint-every", 400)
+        killed = late.run_with_fault("kill", "after", "commit", commit, more=more)
+        assert killed.status == -signal.SIGKILL, killed.log
+    summary = late.run(*timeout).summary
+    late.await_predictions(1500)
+
+    files = [
+        support.write_jsonl(late.folder / name, [row | {"at": at} for at, row in timed])
+        for name, timed in (("in.jsonl", rows), ("labels.jsonl", labels))
+    ]
+    words = ["--target", "label", "--id", "id", "--time", "at", "--ignore", "at", *timeout]
+    out = late.folder / "out.jsonl"
+    expected = support.run(files[0], "--labels", files[1], *words, "--predictions", out).summary
+    assert summary["late_labels"] == expected["late_labels"] and summary["learned"] > 1200
+    published = {line["id"]: line["probabilities"] for line in late.predictions()}
+    assert published == {line["id"]: line["probabilities"] for line in support.read_jsonl(out)}
+    assert len(late.predictions()) == 1500
+
+
 def test_a_field_gives_the_times_in_place_of_the_timestamps(late):
     records = support.stream(600)
     labels = [support.label_of(r) | {"at": stamp(n + DELAY)} for n, r in enumerate(records)]

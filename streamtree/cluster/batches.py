@@ -5,7 +5,7 @@ Decoding, preparing and encoding cost milliseconds a call, so each is done once 
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from streamtree.base.records import LABELS, RECORDS, Batch
@@ -34,29 +34,29 @@ class Runner:
     def run(self, work: Work) -> list[Sheet]:
         """Give each model its messages in their order, and return the sheets of their answers."""
         sheets: list[Sheet] = []
-        # For each side and model: its rows, and the sheets that it has to itself.
-        parts: dict[str, dict[KeyedStep, list[list[Row] | Sheet]]] = {}
+        # A model with labels in the batch takes its rows once both sides are prepared.
+        joining = {
+            step: {RECORDS: list[Row](), LABELS: list[Row]()}
+            for step, arrivals in work
+            if any(side == LABELS for side, _ in arrivals)
+        }
         for side in (RECORDS, LABELS):
-            own = parts.setdefault(side, defaultdict(list))
             for sheet, shares in self._sheets(side, work):
                 sheets.append(sheet)
-                if len(shares) == 1:
-                    own[shares[0].step].append(sheet)
+                if len(shares) == 1 and shares[0].step not in joining:
+                    shares[0].step.take_sheet(sheet)
                     continue
-                rows, first = list(sheet.rows()), shares[0].start
+                rows = sheet.rows()
                 for step, start, stop in shares:
-                    own[step].append(rows[start - first : stop - first])
+                    own = itertools.islice(rows, stop - start)
+                    if step in joining:
+                        joining[step][side] += own
+                    else:
+                        step.take_rows(own)
         for step, arrivals in work:
-            records, labels = parts[RECORDS].get(step, ()), parts[LABELS].get(step)
-            if labels:
-                sides = {RECORDS: _rows(records), LABELS: _rows(labels)}
+            if step in joining:
+                sides = {side: iter(own) for side, own in joining.pop(step).items()}
                 step.take_rows(next(sides[side]) for side, _ in arrivals)
-                continue
-            for part in records:
-                if isinstance(part, Sheet):
-                    step.take_sheet(part)
-                else:
-                    step.take_rows(part)
         return sheets
 
     def _sheets(self, side: str, work: Work) -> Iterator[tuple[Sheet, list[Share]]]:
@@ -111,10 +111,6 @@ def _gathered(batch: Batch, shares: list[Share]) -> tuple[Batch, list[Share]]:
 
 def _owner_of_sheet(share: Share) -> KeyedStep | None:
     return share.step if share.stop - share.start >= MANY_RECORDS else None
-
-
-def _rows(parts: Iterable[list[Row] | Sheet]) -> Iterator[Row]:
-    return itertools.chain.from_iterable(p.rows() if isinstance(p, Sheet) else p for p in parts)
 
 
 def _shares(steps: list[KeyedStep]) -> list[Share]:

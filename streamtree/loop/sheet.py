@@ -15,6 +15,9 @@ from streamtree.base.records import NO_TIME, Batch, Merged, Prepared
 from streamtree.fields import Fields, feature_dicts
 from streamtree.formats.decoded import take
 
+# Few enough that a record's dict is made, used and freed while the processor's cache holds it.
+DICTS_AT_ONCE = 1_024
+
 
 class Row(NamedTuple):
     sheet: Sheet
@@ -53,13 +56,17 @@ class Sheet:
         columns = zip(
             itertools.repeat(self),
             itertools.count(),
-            feature_dicts(prepared.features, len(self)),
+            itertools.chain.from_iterable(map(self._dicts, range(0, len(self), DICTS_AT_ONCE))),
             prepared.labels.to_list(),
             itertools.repeat(None) if prepared.ids is None else prepared.ids.to_list(),
             itertools.repeat(NO_TIME) if times is None else times.tolist(),
             prepared.errors.to_list(),
         )
         return map(functools.partial(tuple.__new__, Row), columns)
+
+    def _dicts(self, start: int) -> list[dict[str, Any]]:
+        features, count = self.prepared.features, min(DICTS_AT_ONCE, len(self) - start)
+        return feature_dicts(features.slice(start, count), count)
 
     def cut(self, start: int, stop: int) -> Sheet:
         """Return a blank sheet of some of the rows."""

@@ -49,6 +49,7 @@ def messy_record(rng, number, tenant, regression):
     return {"id": number - 5, "label": label} if rng.random() < 0.02 else record
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -138,6 +139,7 @@ def test_labels_from_their_own_topic_are_joined_across_restarts():
         assert support.tree_of(held.step.snapshot().to_dict()) == expected
 
 
+@pytest.mark.slow
 def test_state_follows_the_window_and_not_the_stream():
     bench, pairs = Bench(set={"window": 2_000}), keyed_stream(40_000, [b"a"])
     sizes = []
@@ -148,6 +150,7 @@ def test_state_follows_the_window_and_not_the_stream():
     assert bench.store.written < 3 * sum(len(json.dumps(record)) for _, record in pairs)
 
 
+@pytest.mark.slow
 def test_a_model_is_not_serialised_for_each_record(monkeypatch):
     bench, writes, write = Bench(), [], Step.write
     monkeypatch.setattr(Step, "write", lambda step, file: writes.append(write(step, file)))
@@ -240,6 +243,7 @@ print(bench.models.totals.counts.learned, resource.getrusage(resource.RUSAGE_SEL
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in KiB on Linux")
 def test_ten_thousand_small_keys_fit_in_a_gibibyte():
     Bench().feed(keyed_stream(5, KEYS))  # so that the engine is not compiled in the child

@@ -37,6 +37,22 @@ def test_frames_and_single_records_give_the_same_bytes(model, monkeypatch):
     assert results[0] == results[1]
 
 
+def test_words_and_rare_fields_reach_single_records_as_they_reach_frames(monkeypatch):
+    rng, words = random.Random(0), ["win", "cash", "lunch", "today", "call", "now"]
+    notes = [" ".join(rng.choices(words, k=n % 9)) for n in range(100)]
+    records = [
+        {"id": n, "note": note, f"rare{n % 40}": n, "label": "win" in note}
+        for n, note in enumerate(notes)
+    ]
+    monkeypatch.setattr("streamtree.loop.sheet.DICTS_AT_ONCE", 7)
+    outputs = []
+    for many in (1, 10**9):
+        monkeypatch.setattr("streamtree.loop.step.MANY_RECORDS", many)
+        run(write_jsonl("in.jsonl", records), *JOB, "--text", "note")
+        outputs.append(read_jsonl("p"))
+    assert outputs[0] == outputs[1] and len(outputs[0]) == 100
+
+
 @pytest.mark.parametrize("named", [(), ("--positive", "fraud")])
 def test_a_threshold_decides_the_predictions_and_their_scores(named):
     records = rare_stream(3_000)

@@ -79,6 +79,11 @@ def print_header(subject):
     print("|---" * 7 + "|")
 
 
+def accuracy(summary):
+    """A run that is shorter than its timeout scores nothing."""
+    return "none" if summary["accuracy"] is None else f"{summary['accuracy']:.1%}"
+
+
 def print_race(name, path, numeric, flags=(), peer_words=()):
     ours, seconds, memory = run_streamtree(path, *flags)
     output = path.with_name("predictions.jsonl")
@@ -87,8 +92,7 @@ def print_race(name, path, numeric, flags=(), peer_words=()):
     assert count == peer["records"]
     print(
         f"| {name} | {count / seconds:,.0f} | {count / peer_seconds:,.0f} "
-        f"| {peer_seconds / seconds:.1f} | {ours['accuracy']:.1%} | {peer['accuracy']:.1%} "
-        f"| {memory:,.0f} |",
+        f"| {peer_seconds / seconds:.1f} | {accuracy(ours)} | {accuracy(peer)} | {memory:,.0f} |",
         flush=True,
     )
 

@@ -53,7 +53,7 @@ def with_timeouts(model, records, labels, predictions):
         predictions.write(json.dumps({"id": id, "prediction": guess, "probabilities": odds}) + "\n")
         waiting.append((now + TIMEOUT_SECONDS, id, x, guess))
         seen += 1
-    return {"records": seen, "accuracy": right / max(scored, 1)}
+    return {"records": seen, "accuracy": right / scored if scored else None}
 
 
 def main(path, output, numeric, case=None):

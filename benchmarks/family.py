@@ -1,4 +1,4 @@
-"""Regression, forests, rare classes, drift and the criteria, beside river's counterparts.
+"""Regression, forests, rare classes and drift, beside river's counterparts.
 
 python -m benchmarks.family DATA [--only PART ...] [--seconds S]
 """
@@ -16,7 +16,6 @@ from sklearn.metrics import average_precision_score
 from benchmarks import harness
 from benchmarks.harness import TIME_ORDERED, Data, geometric_mean, one_by_one, print_table
 from streamtree import ITIClassifier, ITIForestClassifier, ITIForestRegressor, ITIRegressor
-from streamtree.estimators.parameters import CRITERIA
 
 LENGTH = 20_000
 
@@ -167,22 +166,6 @@ def drift(arguments):
     print_table(header, rows(real, lambda data: data.name in TIME_ORDERED))
 
 
-def criteria(arguments):
-    names = ("adult", "nursery", "letter")
-    sets = [
-        Data.read(arguments.data / f"classification/{name}.csv.gz").head(5000) for name in names
-    ]
-
-    def cells(criterion):
-        for tolerance in (0.08, 0):
-            for data in sets:
-                model = ITIClassifier(criterion=criterion, tolerance=tolerance)
-                yield one_by_one(model, data, arguments.seconds).describe(data)
-
-    header = ["accuracy / µs, 5,000 records", *names, *(f"{name}, exact" for name in names)]
-    print_table(header, ([criterion, *cells(criterion)] for criterion in CRITERIA))
-
-
 if __name__ == "__main__":
-    parts = regression, regression_forest, series, rare, forest, drift, criteria
+    parts = regression, regression_forest, series, rare, forest, drift
     harness.run_parts(__doc__, {part.__name__: part for part in parts}, needs_data=True)

@@ -97,6 +97,8 @@ class Replay:
             if not has_gap:
                 what = f"retention or compaction has deleted records of {location}"
                 lost(f"{what} that the job needs in order to rebuild its model", skip_lost)
+            # Standing where a checkpoint would have put it, the reader finds a cut by itself.
+            feed.topics[side].seek(marks[-1][side]["position"])
         self._skip_to(marks[-1], seek=False)
 
     def _skip_to(self, marks: Marks, *, seek: bool) -> None:

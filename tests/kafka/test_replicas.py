@@ -129,10 +129,15 @@ def test_jobs_go_on_when_a_leader_dies(broker, make):
 
 
 def test_a_log_that_was_cut_and_has_grown_again_is_never_skipped_through(broker, make):
-    """Some jobs are stopped meanwhile, and some are frozen, so that they see only the end of it."""
+    """Some jobs are stopped meanwhile, and go on from a checkpoint.
+
+    Others are frozen, so that they see only the end of it, and go on from the journal.
+    """
     kinds = (*LIBRARIES, "cluster")
     stopped, frozen = ([make(kind, broker.place([2, 3], 1)) for kind in kinds] for _ in range(2))
     jobs = [*stopped, *frozen]
+    for job in frozen[: len(LIBRARIES)]:
+        job.flags["--checkpoint-every"] = "1h"
     for job in jobs:
         job.feed(100)
     broker.nodes[3].stop()

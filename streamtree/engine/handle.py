@@ -79,12 +79,17 @@ def _large_scratch(work: Workspace) -> list[Span[Any]]:
 class Engine:
     """One store of records, and the trees over it."""
 
+    # The compiled code is on the class, where river does not count it as each model's memory.
+    operate: operations.Operate
+    _operate_unlocked: operations.Operate
+
     def __init__(self, rules: Rules, seed: int = 0) -> None:
         self.model = Model()
         self.store = self.model.store
         self.trees: list[Tree] = []
         self.rules, self.address = rules, ctypes.addressof(self.model)
-        self.operate, self._operate_unlocked = operations.load_engine()
+        if not hasattr(Engine, "_operate_unlocked"):
+            Engine.operate, Engine._operate_unlocked = operations.load_engine()
         self._slice, self._steps_lock = _FIRST_SLICE, threading.Lock()
         self._turn: object = None  # steps that have not begun by `mend` never do
         self.intake_arrays: dict[str, Any] = {}

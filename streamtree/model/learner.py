@@ -47,7 +47,7 @@ class Learner:
         self.is_regressor = rules.criterion == SQUARED_ERROR
         self.drift = None if detector is None else DriftWatch(detector, self.is_regressor)
         self.lock = threading.RLock()
-        self._operate, self._address = self.engine.operate, self.engine.address
+        self._address = self.engine.address
 
     def alone[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """Do work with all other threads kept out, even their calls that take no lock.
@@ -78,14 +78,14 @@ class Learner:
 
     def answer(self, x: Any) -> int:
         """Fill `engine.answer`, and return the likeliest class or NONE. Call it `alone`."""
-        winner = self._operate(self._address, ANSWER, x, 0.0, 0.0)
+        winner = self.engine.operate(self._address, ANSWER, x, 0.0, 0.0)
         if winner == UNREAD:
             known = self.vocabulary.numbers
             record = {
                 name if name in known else hashable(name): value
                 for name, value in self.vocabulary.check_asked(x).items()
             }
-            winner = self._operate(self._address, ANSWER, record, 0.0, 0.0)
+            winner = self.engine.operate(self._address, ANSWER, record, 0.0, 0.0)
         return winner
 
     def explain(self, x: Any) -> list[dict[str, Any]]:
@@ -98,13 +98,13 @@ class Learner:
         return steps
 
     def predict_label(self, x: Any) -> Label | None:
-        winner = self._operate(self._address, TRY_PREDICT, x, 0.0, 0.0)
+        winner = self.engine.operate(self._address, TRY_PREDICT, x, 0.0, 0.0)
         if winner == UNREAD:
             winner = self.alone(self.answer, x)
         return None if winner == NONE else self.vocabulary.classes[winner]
 
     def _try_answer(self, x: Any) -> int:
-        winner = self._operate(self._address, TRY_ANSWER, x, 0.0, 0.0)
+        winner = self.engine.operate(self._address, TRY_ANSWER, x, 0.0, 0.0)
         return self.alone(self.answer, x) if winner == UNREAD else winner
 
     def _shares(self) -> dict[Label, float]:
@@ -158,7 +158,7 @@ class Learner:
         if type(w) not in _PLAIN_NUMBERS or not 0 < w <= MAX_WEIGHT:
             w = check_weight(w)
         if target is not None and self.drift is None:
-            result = self._operate(self._address, TRY_LEARN, x, target, w)
+            result = self.engine.operate(self._address, TRY_LEARN, x, target, w)
             if result == DONE:
                 return 0
             if result == UPKEEP:
@@ -175,7 +175,7 @@ class Learner:
         answer: float = self.answer(x) if self.drift else 0
         if self.is_regressor:
             answer = self.engine.answer.item()
-        result = self._operate(self._address, LEARN, x, target, w)
+        result = self.engine.operate(self._address, LEARN, x, target, w)
         if result in (UNREAD, FULL):
             return None
         dropped = self.watch(answer, target)
@@ -222,7 +222,7 @@ class Learner:
         record, target = self.vocabulary.check_record(x, known_only=False), self._find_target(y)
         if target is None:
             return NONE
-        return max(self._operate(self._address, FIND, record, target, 0.0), NONE)
+        return max(self.engine.operate(self._address, FIND, record, target, 0.0), NONE)
 
     def forget(self, x: Any, y: Any) -> bool:
         """Remove the newest held record that equals this one, if there is one. Call it `alone`."""

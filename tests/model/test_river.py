@@ -28,6 +28,13 @@ def test_check_estimator_passes_with_no_skips(make):
     checks.check_estimator(make())
 
 
+def test_river_counts_a_models_own_memory_and_not_the_compilers():
+    model = ITIClassifier()
+    for x, y in datasets.Phishing():
+        model.learn_one(x, y)
+    assert 0 < model._raw_memory_usage - model.memory_bytes < 2**16
+
+
 @pytest.mark.parametrize("make", [ITIClassifier, ID5RClassifier])
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_classifiers_learn_inside_rivers_wrappers(make, wrap):

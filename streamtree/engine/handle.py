@@ -145,6 +145,16 @@ class Engine:
         """Return the hash of a checked name or nominal value."""
         return self.operate(self.address, operations.HASH, hashable(value), 0.0, 0.0)
 
+    def number(self, hashes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return a code for each of some 64-bit hashes, and the first row of each code."""
+        numbering, size = self.model.numbering, len(hashes)
+        codes, first_rows = np.empty(size, np.int64), np.empty(size, np.int64)
+        table = np.zeros(2 << size.bit_length(), np.int64)
+        arrays = hashes.view(np.int64), codes, first_rows, table
+        for name, array in zip(numbering.hints, arrays, strict=True):
+            getattr(numbering, name).borrow(array)
+        return codes, first_rows[: self.operate(self.address, operations.NUMBER, 0, 0.0, 0.0)]
+
     def feature(self, number: int) -> Feature:
         """Return a feature's struct, valid until more features are reserved."""
         return _struct_at(Feature, self.store.features, number)
@@ -174,7 +184,14 @@ class Engine:
     def set_classes(self, ranks: list[int]) -> None:
         room = max(len(ranks), ALWAYS_COUNTED)
         self.model.answers.assign(np.zeros((len(self.trees), room)))
-        self.model.own.reserve(room)
+        if room > self.model.own.length:
+            self._reserve_classes(max(room, 2 * self.model.own.length))
+        self.store.class_ranks.assign(np.array(ranks))
+        self.answer = np.zeros(len(ranks))
+        self.model.answer.borrow(self.answer)
+        self.store.n_classes, self.model.answered = len(ranks), False
+
+    def _reserve_classes(self, room: int) -> None:
         for tree in self.trees:
             sample, sweep = tree.work.sample, tree.work.sweep
             tree.work.trail.votes.reserve(room * EXPERTS)
@@ -184,10 +201,7 @@ class Engine:
                 sweep.class_starts,
             ):
                 span.reserve(room)
-        self.store.class_ranks.assign(np.array(ranks))
-        self.answer = np.zeros(len(ranks))
-        self.model.answer.borrow(self.answer)
-        self.store.n_classes, self.model.answered = len(ranks), False
+        self.model.own.reserve(room)
 
     def reserve_rows(self, capacity: int) -> None:
         store = self.store

@@ -13,6 +13,7 @@ from streamtree.engine.jit.memory import Span, f64
 from streamtree.engine.jit.objects import address_of
 from streamtree.engine.jit.primitives import part, row_of
 from streamtree.engine.learning import admit, learn_next_row, learn_record
+from streamtree.engine.numbering import number_hashes
 from streamtree.engine.predicting.frozen import answer_batch, take_record
 from streamtree.engine.predicting.walking import correct_experts, forecast
 from streamtree.engine.tree.layout import Intake, Model, Tree
@@ -34,7 +35,7 @@ RUN, ADMIT, RUN_TREE, COMBINE = range(6, 10)
 FORGET, RELABEL, SETTLE, COMPACT, COUNT, ARRANGE = range(10, 16)
 KEEP_NEWEST, FREE_CLASS, DISCARD_SEARCH, MEND = range(16, 20)
 # The helpers tell how features moved their last answer, and their weights. HASH takes any value.
-EXPLAIN, WEIGH, HASH = range(20, 23)
+EXPLAIN, WEIGH, HASH, NUMBER = range(20, 24)
 # Results, beside a class, a row or NONE. The C function gives 0 when the kernel raises.
 DONE = 1
 UPKEEP = 2  # done, and a census is due or scratch memory is worth freeing
@@ -228,6 +229,8 @@ def _operate(model: Model, operation: int, record: object, target: float, number
         return UNREAD
     if operation == HASH:
         return hash_of(model.python, address_of(record))
+    if operation == NUMBER:
+        return number_hashes(model.numbering)
     if operation == RUN_TREE:
         _run_tree(model.trees[int(number)], model.intake, model.helpers.is_on)
         return DONE

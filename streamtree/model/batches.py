@@ -11,7 +11,7 @@ from streamtree.model import intake
 from streamtree.model.frames import Frame, read_labels
 from streamtree.model.learner import Learner
 from streamtree.model.outcomes import Outcomes
-from streamtree.model.tables import Column, Table
+from streamtree.model.tables import Column, Table, without_rare_columns
 from streamtree.model.values import check_name, check_weight, is_missing
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Values, or answers, that cross into the engine at once: enough to repay the crossing, few enough
 # to stay in cache.
 _CHUNK_CELLS, _CHUNK_ROWS = 2**21, 2**14
+_WIDE = 64  # columns
 
 
 def _weights(learner: Learner, labels: Column, w: Any, strict: bool) -> NDArray[Any]:
@@ -45,17 +46,23 @@ def _told_apart(learner: Learner, name: Any) -> list[str] | None:
 
 def read_table(learner: Learner, frame: Frame, y: Any, w: Any, strict: bool) -> Table:
     vocabulary, learns = learner.vocabulary, y is not None and not learner.engine.rules.frozen
-    found, entries = frame.read(
+    found = frame.columns(
+        learner.engine,
         list if learns else vocabulary.used,
         lambda name: vocabulary.is_nominal(name, 0),
         functools.partial(_told_apart, learner),
     )
-    columns = {check_name(name): column for name, column in found.items()}
+    named = ((check_name(name), column) for name, column in found)
+    reads_all = learns or learner.engine.model.helpers.is_on
+    if (entries := frame.entries(learner.engine)) is None and reads_all and frame.width >= _WIDE:
+        columns, entries = without_rare_columns(named)
+    else:
+        columns = dict(named)
     if y is None:
         return Table(
             columns, entries, Column(np.full(frame.height, -1), []), np.zeros(frame.height)
         )
-    labels = read_labels(y, as_numbers=learner.is_regressor)
+    labels = read_labels(y, learner.engine, as_numbers=learner.is_regressor)
     if frame.width and len(labels.items) != frame.height:
         raise RecordError(f"X has {frame.height:,} rows, but y has {len(labels.items):,}")
     return Table(columns, entries, labels, _weights(learner, labels, w, strict))

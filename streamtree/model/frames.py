@@ -4,14 +4,17 @@ narwhals tells the libraries apart. pandas is read as it is, since its columns m
 all others are read through polars.
 """
 
+import functools
 import itertools
+import secrets
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
 
+from streamtree.engine.handle import Engine
 from streamtree.errors import RecordError
 from streamtree.model.tables import Column, Entries
 
@@ -20,17 +23,19 @@ if TYPE_CHECKING:
 
 # Below this many rows, a Python dict finds a column's distinct values sooner than polars starts.
 _SMALL_COLUMN = 2000
+_HASHED_ROWS = 500  # the same for a frame's columns of text, which share that start
+# Up to this many distinct values are fetched one by one, sooner than polars gathers them.
+_FEW_VALUES = 64
+# Text is told apart by 64-bit hashes. With a secret seed, nobody can write two that collide.
+_SEED = secrets.randbits(64)
 _ENTRY_FIELDS = ["name", "number", "category"]
-
-
-def _factorise_text(cells: list[str | None]) -> Column:
-    codes = defaultdict[str | None, int](itertools.count().__next__, {None: -1})
-    return Column(np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)), list(codes)[1:])
 
 
 def _factorise(cells: list[Any]) -> Column:
     if set(map(type, cells)) <= {str, type(None)}:
-        return _factorise_text(cells)
+        codes = defaultdict[str | None, int](itertools.count().__next__, {None: -1})
+        items = np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells))
+        return Column(items, list(codes)[1:])
     # 1, 1.0 and True are equal to a dict, but not to a number feature; a list cannot be a key.
     keys = [(type(cell), cell if cell.__hash__ else id(cell)) for cell in cells]
     firsts = dict(zip(keys, cells, strict=True))
@@ -38,32 +43,43 @@ def _factorise(cells: list[Any]) -> Column:
     return Column(np.array([places[key] for key in keys], np.intp), list(firsts.values()))
 
 
-def _polars_column(series: Any, as_numbers: bool) -> Column:
+def _is_text(dtype: Any) -> bool:
+    import polars as pl
+
+    return type(dtype) in (pl.String, pl.Categorical, pl.Enum)
+
+
+def _text_columns(texts: dict[str, Any], engine: Engine) -> dict[str, Column]:
+    """Read polars series of text. They are hashed together, since a call has a high fixed cost."""
+    import polars as pl
+
+    columns = {}
+    hashes = pl.DataFrame(texts).select_seq(pl.all().hash(_SEED)).get_columns()
+    for (name, series), hashed in zip(texts.items(), hashes, strict=True):
+        codes, rows = engine.number(hashed.to_numpy())
+        is_few = len(rows) <= _FEW_VALUES
+        distinct = list(map(series.item, rows.tolist())) if is_few else series[rows].to_list()
+        if series.has_nulls():
+            del distinct[null := distinct.index(None)]
+            codes = np.array([*range(null), -1, *range(null, len(distinct))])[codes]
+        columns[name] = Column(codes, distinct)
+    return columns
+
+
+def _polars_column(series: Any, as_numbers: bool, engine: Engine) -> Column:
     import polars as pl
 
     dtype = series.dtype
     if as_numbers and dtype.is_numeric():
         return Column((series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy())
-    if len(series) < _SMALL_COLUMN and dtype == pl.String:
-        return _factorise_text(series.to_list())
     if len(series) < _SMALL_COLUMN or dtype.is_object() or dtype.is_nested() or dtype == pl.Null:
         return _factorise(series.to_list())
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        # With categories of its own, one pass numbers the values from 0.
-        text = series.cast(pl.String)
-        items = _as_items(text.cast(pl.Categorical(pl.Categories.random())).to_physical())
-        # Polars lists its categories one call at a time, so each is fetched from a row.
-        rows = np.empty(items.max() + 2, np.intp)
-        rows[items] = np.arange(len(items))
-        return Column(items, text.gather(rows[:-1]).to_list())
+    if _is_text(dtype):
+        return _text_columns({"text": series}, engine)["text"]
     distinct = series.unique().drop_nulls()
     codes = series.replace_strict(distinct, pl.int_range(len(distinct), eager=True), default=None)
-    return Column(_as_items(codes), distinct.to_list())
-
-
-def _as_items(codes: Any) -> NDArray[Any]:
     items = np.fmax(codes.to_numpy(), -1) if codes.null_count() else codes.to_numpy()
-    return items.astype(np.intp)
+    return Column(items.astype(np.intp), distinct.to_list())
 
 
 def _among(series: Any, known: list[str]) -> Column:
@@ -86,24 +102,27 @@ def _pandas_column(series: Any, as_numbers: bool) -> Column:
     return Column(codes, distinct.tolist())
 
 
-def read_labels(y: Any, *, as_numbers: bool) -> Column:
+def read_labels(y: Any, engine: Engine, *, as_numbers: bool) -> Column:
     """Read a series or sequence. Without `as_numbers`, numbers are coded as any other value is."""
     y = nw.to_native(y, pass_through=True)
     if nw.dependencies.is_pandas_series(y):  # narwhals takes long to type a column of objects
         return _pandas_column(y, as_numbers)
     series = nw.from_native(y, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
-        return _polars_column(series.to_polars(), as_numbers)
+        return _polars_column(series.to_polars(), as_numbers, engine)
     if as_numbers and isinstance(y, np.ndarray) and y.dtype.kind in "iuf":
         return Column(y.astype(np.float64))
     return _factorise(y.tolist() if hasattr(y, "tolist") else list(y))
 
 
-def _fields_of(dtype: Any) -> list[str]:
-    return [field.name for field in getattr(dtype, "fields", ())]
+def _lists_features(series: Any) -> bool:
+    import polars as pl
+
+    inner = dtype.inner if type(dtype := series.dtype) is pl.List else None
+    return [field.name for field in getattr(inner, "fields", ())] == _ENTRY_FIELDS
 
 
-def _read_entries(lists: list[Any]) -> Entries:
+def _read_entries(lists: list[Any], engine: Engine) -> Entries:
     import polars as pl
 
     parts = [
@@ -115,9 +134,9 @@ def _read_entries(lists: list[Any]) -> Entries:
         items = items.sort("row", maintain_order=True)
     return Entries(
         items["row"].to_numpy().astype(np.intp),
-        _polars_column(items["name"], False),
+        _polars_column(items["name"], False, engine),
         items["number"].cast(pl.Float64).to_numpy(),
-        _polars_column(items["category"], False),
+        _polars_column(items["category"], False, engine),
     )
 
 
@@ -137,34 +156,45 @@ class Frame:
         self._is_pandas = self._frame.implementation.is_pandas()
         self.height, self.width = self._frame.shape
 
-    def read(
+    @functools.cached_property
+    def _polars(self) -> dict[str, Any]:
+        return self._frame.to_polars().to_dict()
+
+    def entries(self, engine: Engine) -> Entries | None:
+        """Return the items of the columns that list sparse features."""
+        lists = [] if self._is_pandas else list(filter(_lists_features, self._polars.values()))
+        return _read_entries(lists, engine) if lists else None
+
+    def columns(
         self,
+        engine: Engine,
         wanted: Callable[[list[Any]], list[Any]],
         is_nominal: Callable[[Any], bool],
         told_apart: Callable[[Any], list[str] | None],
-    ) -> tuple[dict[Any, Column], Entries | None]:
-        """Return the wanted columns, and the items of those that list sparse features.
+    ) -> Iterator[tuple[Any, Column]]:
+        """Yield those of the other columns that are wanted, with their names.
 
         `told_apart` gives the only strings that matter in a feature, if it is not all of them.
         """
         if self._is_pandas:
             native = self._frame.to_native()
-            names = wanted(native.columns.tolist())
-            return {n: _pandas_column(native[n], not is_nominal(n)) for n in names}, None
+            for name in wanted(native.columns.tolist()):
+                yield name, _pandas_column(native[name], not is_nominal(name))
+            return
         import polars as pl
 
-        frame, columns = self._frame.to_polars(), {}
-        types = dict(zip(frame.columns, frame.dtypes, strict=True))
-        lists = [name for name, dtype in types.items() if type(dtype) is pl.List]
-        lists = [name for name in lists if _fields_of(types[name].inner) == _ENTRY_FIELDS]
-        for name in wanted([name for name in types if name not in lists]):
-            series = frame.get_column(name)
-            is_long_text = self.height >= _SMALL_COLUMN and types[name] == pl.String
+        texts = {}
+        for name in wanted([n for n, each in self._polars.items() if not _lists_features(each)]):
+            dtype = (series := self._polars[name]).dtype
+            is_long_text = self.height >= _SMALL_COLUMN and type(dtype) is pl.String
             if is_long_text and (known := told_apart(name)) is not None:
-                columns[name] = _among(series, known)
+                yield name, _among(series, known)
+            elif self.height >= _HASHED_ROWS and _is_text(dtype):
+                texts[name] = series
             else:
-                columns[name] = _polars_column(series, not is_nominal(name))
-        return columns, _read_entries(list(map(frame.get_column, lists))) if lists else None
+                yield name, _polars_column(series, not is_nominal(name), engine)
+        if texts:
+            yield from _text_columns(texts, engine).items()
 
     def _returned(self, native: Any) -> Any:
         return nw.from_native(native, allow_series=True) if self._is_wrapped else native

@@ -42,10 +42,10 @@ def _unclear() -> RecordError:
 
 def _first_uses(codes: NDArray[Any], used: NDArray[Any], count: int) -> list[tuple[int, int]]:
     """Return the first place of each code that is used, with the code, in order."""
-    places = np.flatnonzero(used)[::-1]
+    places = used.nonzero()[0][::-1]
     firsts = np.full(count + 1, len(codes))
     firsts[codes[places]] = places
-    found = np.flatnonzero(firsts[:-1] < len(codes))
+    (found,) = (firsts[:-1] < len(codes)).nonzero()
     return sorted(zip(firsts[found].tolist(), found.tolist(), strict=True))
 
 
@@ -228,9 +228,10 @@ def load(learner: Learner, table: Table, asked: NDArray[Any]) -> Loaded:
     targets, new_classes = _encode_labels(learner, table.labels, labels, learned, due)
     # A snapshot has read no others.
     names = [*columns] if engine.rules.frozen else vocabulary.used([*columns])
-    features, values = np.empty(len(names), np.int32), np.empty((len(names), size))
+    # Series lie an odd number of cache lines apart, or a record's values would evict each other.
+    features, values = np.empty(len(names), np.int32), np.empty((len(names), size // 16 * 16 + 24))
     for at, name in enumerate(names):
-        features[at], values[at] = _encode_column(learner, name, columns[name], learned)
+        features[at], values[at, :size] = _encode_column(learner, name, columns[name], learned)
     places = np.full(len(vocabulary.names) if engine.rules.frozen else 0, NONE, np.int32)
     if engine.rules.frozen:
         places[features[features >= 0]] = np.flatnonzero(features >= 0)

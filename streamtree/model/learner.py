@@ -155,7 +155,7 @@ class Learner:
                 target = self.vocabulary.class_numbers.get(y)
             except TypeError:
                 target = None
-        if type(w) not in _PLAIN_NUMBERS or not 0 < w <= MAX_WEIGHT:
+        if type(w) is not float or not 0.0 < w <= MAX_WEIGHT:
             w = check_weight(w)
         if target is not None and self.drift is None:
             result = self.engine.operate(self._address, TRY_LEARN, x, target, w)

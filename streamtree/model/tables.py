@@ -1,5 +1,6 @@
 """Rows of records as arrays, whichever frame or model they came from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ from streamtree.model.values import Name, is_missing
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+# Entries are quicker than a column that fewer than one row in so many has.
+_RARE_ONE_IN = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +55,27 @@ class Entries:
         first, last = self.places(start, stop)
         names, categories = self.names.cut(first, last), self.categories.cut(first, last)
         return Entries(self.rows[first:last] - start, names, self.numbers[first:last], categories)
+
+
+def without_rare_columns(
+    named: Iterable[tuple[Name, Column]],
+) -> tuple[dict[Name, Column], Entries | None]:
+    """Turn columns of numbers that few rows have into entries, which cost only what they hold."""
+    columns, present, numbers = {}, {}, []
+    for name, column in named:
+        rows = None if column.distinct is not None else column.has_value().nonzero()[0]
+        if rows is None or len(rows) * _RARE_ONE_IN >= len(column.items):
+            columns[name] = column
+        else:
+            present[name] = rows
+            numbers.append(column.items[rows])
+    if not present:
+        return columns, None
+    owners = np.concatenate([*present.values()])
+    order, codes = np.argsort(owners, kind="stable"), np.arange(len(present))
+    names = Column(codes.repeat(list(map(len, present.values())))[order], [*present])
+    no_categories = Column(np.full(len(owners), -1), [])
+    return columns, Entries(owners[order], names, np.concatenate(numbers)[order], no_categories)
 
 
 @dataclass(frozen=True, slots=True)

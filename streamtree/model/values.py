@@ -122,6 +122,6 @@ def check_target(y: Any) -> float:
 
 
 def check_weight(w: Any) -> float:
-    if isinstance(w, numbers.Real) and not w <= 0 and w <= MAX_WEIGHT:
+    if isinstance(w, (int, numbers.Real)) and not w <= 0 and w <= MAX_WEIGHT:
         return float(w)
     raise RecordError(f"a weight is a positive number up to {MAX_WEIGHT:g}, not {reprlib.repr(w)}")

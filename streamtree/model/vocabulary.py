@@ -82,8 +82,11 @@ class Vocabulary:
         numbers, categories = self.numbers, self.categories
         for name, value in x.items():
             is_known = type(name) is str and name in numbers
-            is_number = type(value) in (float, int) and -1e300 < value < 1e300
-            if is_known and is_number and name not in categories:
+            if is_known and name in categories:
+                is_plain = type(value) is str and value in categories[name].codes
+            else:
+                is_plain = is_known and type(value) in (float, int) and -1e300 < value < 1e300
+            if is_plain:
                 record[name] = value
             elif name in numbers or not known_only:
                 name = name if is_known else check_name(name)

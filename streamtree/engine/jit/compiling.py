@@ -45,7 +45,7 @@ class _Library(codegen.JITCodeLibrary):
 
 @functools.cache
 def _library() -> _Library:
-    message = "compiling the tree engine; this happens once, and takes about a minute"
+    message = "compiling the tree engine; this happens once, and takes up to a minute"
     if logging.getLogger("streamtree").isEnabledFor(logging.INFO):
         logging.getLogger("streamtree").info(message)
     else:

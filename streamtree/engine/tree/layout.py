@@ -276,6 +276,16 @@ class Intake(Struct):
 
 
 @struct
+class Numbering(Struct):
+    """A column whose distinct values are being numbered."""
+
+    hashes: Span[i64]  # by row
+    codes: Span[i64]  # by row
+    first_rows: Span[i64]  # by code
+    table: Span[i64]  # a power of two of zeros, and then of first rows plus 1
+
+
+@struct
 class PythonObjects(Struct):
     """Addresses that differ from one process to the next."""
 
@@ -291,10 +301,11 @@ class PythonObjects(Struct):
 
 @struct
 class Model(Struct):
-    borrowed = ("answer", "intake")
+    borrowed = ("answer", "intake", "numbering")
 
     store: Store
     intake: Intake
+    numbering: Numbering
     trees: Span[Tree]
     record: Records  # the one record of a `_one` call
     predicted: Records  # the record that the trees last voted on

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Label = str | int | bool
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, frozen=True, gc=False):
     """What a model says about one record, as a row of an `Outcome` does."""
 
     prediction: Any  # a class or a number; None if not asked for, or if no class is known

@@ -145,7 +145,7 @@ class Field:
         return {self.number: number}
 
     def _of_time(self, microseconds: int) -> Reading:
-        return dict(zip(self.times, time_parts(microseconds), strict=False))
+        return dict(zip(self.times, time_parts(microseconds)))  # noqa: B905
 
     def _of_words(self, words: list[str]) -> Reading:
         return {word_name(self.name, word): 1.0 for word in words} if self._has_words else {}

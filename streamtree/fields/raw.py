@@ -37,7 +37,8 @@ from streamtree.formats.options import ReadOptions
 from streamtree.formats.parquet import flatten
 
 _CELLS = frozenset((str, int, float, bool))
-_NESTED = (Mapping, list, tuple, np.ndarray)
+_MAPPINGS = (dict, Mapping)  # the abstract class alone takes ten times as long to check
+_NESTED = (*_MAPPINGS, list, tuple, np.ndarray)
 _VALUE_OPTIONS = ("missing", "dates", "decimal")
 
 
@@ -69,7 +70,7 @@ class RawReader:
         features: dict[Any, Any] = {}
         if others := self._read_cells(record, features):
             flat = flat_record(others)
-            if not others.keys() >= flat.keys() & record.keys():
+            if not (flat.keys().isdisjoint(record) or others.keys() >= flat.keys() & record.keys()):
                 flat_record(record)  # which refuses a name that is given two ways
             self._read_cells(flat, features)
         return features
@@ -139,7 +140,7 @@ def _flatten(members: Any, prefix: str, depth: int, flat: dict[str, Cell]) -> No
             raise RecordError(TOO_LONG)
         if type(value) not in _CELLS:
             if isinstance(value, _NESTED):
-                inner = value if isinstance(value, Mapping) else members_of(value)
+                inner = value if isinstance(value, _MAPPINGS) else members_of(value)
                 _flatten(inner, name + ".", depth + 1, flat)
                 continue
             if (value := _cell(value)) is None:

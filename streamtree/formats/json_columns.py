@@ -24,6 +24,7 @@ from streamtree.formats.decoded import (
 TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
 TOO_LONG = f"a name is over the limit of {MAX_NAME_LENGTH:,} characters"
 _NESTED = {dict, list}
+_NOT_CELLS = {*_NESTED, type(None)}
 # A rare field's name is stored with each of its cells, and this many characters weigh as a cell.
 _CHARACTERS_A_CELL = 16
 
@@ -40,6 +41,14 @@ class _Values(NamedTuple):
 
     def where(self, keep: list[bool]) -> _Values:
         return _Values(self.rows[keep], list(compress(self.values, keep)))
+
+
+class _Rare(NamedTuple):
+    """The cells of rare fields."""
+
+    rows: list[int]
+    names: list[str]
+    values: list[Any]
 
 
 def frame_of(
@@ -66,7 +75,7 @@ class _Columns:
         self._room = max_cells
         self._reasons = reasons
         self._fields: dict[str, tuple[_Values, set[type]]] = {}
-        self._rare: list[tuple[int, str, Any]] = []  # row, name, value
+        self._rare = _Rare([], [], [])
 
     def add(self, objects: _Values, prefix: str, depth: int) -> None:
         for key, own in self._common_keys(objects, prefix, depth):
@@ -88,7 +97,7 @@ class _Columns:
                 self._keep(name, own, types)
 
     def frame(self, wanted: Collection[str]) -> pl.DataFrame:
-        rare = self._rare_cells({*wanted, *self._fields}) if self._rare else None
+        rare = self._rare_cells({*wanted, *self._fields}) if self._rare.rows else None
         # From a dict, so that polars leaves an empty name as it is.
         columns = {name: self._column(name) for name in self._fields}
         if rare is not None and len(rare.rows):
@@ -100,7 +109,7 @@ class _Columns:
     ) -> Iterator[tuple[str, _Values]]:
         """Group the values by key, with one sort, so that the loops over them stay in C.
 
-        The values of rare keys are set aside one by one.
+        The values of rare keys are set aside.
         """
         sizes = np.fromiter(map(len, objects.values), np.intp, len(objects.values))
         total, numbers = int(sizes.sum()), defaultdict[str, int](count().__next__)
@@ -113,9 +122,8 @@ class _Columns:
             is_common[numbers[SPARSE]] = False
         if not is_common.all():
             rare = ~is_common[codes]
-            cells = rows[rare].tolist(), codes[rare].tolist(), values[rare].tolist()
-            for row, code, value in zip(*cells, strict=True):
-                self._add_rare(row, prefix + keys[code], value, depth)
+            names = np.array([prefix + key for key in keys], object)[codes[rare]]
+            self._add_rare(_Rare(rows[rare].tolist(), names.tolist(), values[rare].tolist()), depth)
             rows, codes, values = rows[~rare], codes[~rare], values[~rare]
         # numpy sorts short integers in linear time.
         order = codes.astype(np.min_scalar_type(len(keys))).argsort(kind="stable")
@@ -124,37 +132,57 @@ class _Columns:
             places = order[start:end]
             yield key, _Values(rows[places], values[places].tolist())
 
-    def _add_rare(self, row: int, name: str, value: Any, depth: int) -> None:
+    def _add_rare(self, cells: _Rare, depth: int) -> None:
+        are_flat = _NOT_CELLS.isdisjoint(map(type, cells.values))
+        if not are_flat or _past_limit(max(cells.names, key=len), depth):
+            nested, cells = cells, _Rare([], [], [])
+            for row, name, value in zip(*nested, strict=True):
+                self._flatten(row, name, value, depth, cells)
+        else:
+            self._spend(len(cells.rows) + sum(map(len, cells.names)) // _CHARACTERS_A_CELL)
+        for kept, more in zip(self._rare, cells, strict=True):
+            kept += more
+
+    def _flatten(self, row: int, name: str, value: Any, depth: int, into: _Rare) -> None:
         if value is None:
             return
         if reason := _past_limit(name, depth):
             self._reject([row], reason)
         elif type(value) in _NESTED:
             for key, member in members_of(value).items():
-                self._add_rare(row, f"{name}.{key}", member, depth + 1)
+                self._flatten(row, f"{name}.{key}", member, depth + 1, into)
         else:
             self._spend(1 + len(name) // _CHARACTERS_A_CELL)
-            self._rare.append((row, name, value))
+            into.rows.append(row)
+            into.names.append(name)
+            into.values.append(value)
 
     def _rare_cells(self, common: set[str]) -> Cells:
+        distinct = set(self._rare.names)
+        # Only a dotted name can be given twice, as {"a.b": 1} and {"a": {"b": 2}}.
+        may_clash = not distinct.isdisjoint(common) or "." in "".join(distinct)
+        rows, names, values = self._without_clashes(common) if may_clash else self._rare
+        return Cells(
+            pl.Series(rows, dtype=pl.UInt32),
+            pl.Series(names, dtype=pl.String),
+            column_of("", values, set(map(type, values))),
+        )
+
+    def _without_clashes(self, common: set[str]) -> _Rare:
         """Return the rare cells, after moving those whose name has a column to that column."""
         by_place: dict[tuple[int, str], Any] = {}
         strays: dict[str, dict[int, Any]] = defaultdict(dict)
-        for row, name, value in self._rare:
+        for row, name, value in zip(*self._rare, strict=True):
             holder, key = (strays[name], row) if name in common else (by_place, (row, name))
-            if key in holder:  # as {"a.b": 1} and {"a": {"b": 2}}
+            if key in holder:
                 self._reject([row], named_twice(name))
             holder[key] = value  # type: ignore[index]
         for name, by_row in strays.items():
             rows = sorted(by_row)
             values = [by_row[row] for row in rows]
             self._keep(name, _Values(np.array(rows), values), set(map(type, values)))
-        values = list(by_place.values())
-        return Cells(
-            pl.Series([row for row, _ in by_place], dtype=pl.UInt32),
-            pl.Series([name for _, name in by_place], dtype=pl.String),
-            column_of("", values, set(map(type, values))),
-        )
+        rows, names = [row for row, _ in by_place], [name for _, name in by_place]
+        return _Rare(rows, names, list(by_place.values()))
 
     def _keep(self, name: str, own: _Values, types: set[type]) -> None:
         if name in self._fields:

@@ -1,5 +1,6 @@
 """What is done with each record, whatever it came from and wherever it goes."""
 
+import copy
 import dataclasses
 import datetime
 import logging
@@ -236,7 +237,7 @@ class Step(Totals):
         self.counts.predicted += 1
         if label is not None:
             if answer.label is None:
-                answer = answer._replace(label=label)
+                answer = copy.replace(answer, label=label)
             if not waits:
                 self._score(answer.label, answer, answer.dropped)
         if self.learns:

@@ -1,5 +1,6 @@
 """Predicting the positive class from a chosen probability up, and not only when it is likeliest."""
 
+import copy
 import dataclasses
 from collections import Counter
 from typing import Any
@@ -43,7 +44,11 @@ class Threshold:
         if positive is None or not probabilities:
             return answer
         prediction = decide(probabilities, positive, self.probability)
-        return answer if prediction == answer.prediction else answer._replace(prediction=prediction)
+        return (
+            answer
+            if prediction == answer.prediction
+            else copy.replace(answer, prediction=prediction)
+        )
 
     def apply(self, outcome: Outcome) -> Outcome:
         """Decide anew those rows of a batch on which the model and the threshold disagree."""

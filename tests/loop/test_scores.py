@@ -98,7 +98,8 @@ def test_baselines_history_and_confusion(seed):
 
     counts, confusion = collections.Counter(), collections.Counter()
     leader, last, rows = None, None, []
-    for number, (prediction, _, label, *_) in enumerate(answers, 1):
+    for number, answer in enumerate(answers, 1):
+        prediction, label = answer.prediction, answer.label
         if label is not None:
             if prediction is not None:
                 rows.append((number, prediction == label, leader == label, last == label))

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from streamtree import ID5RClassifier, ITIClassifier, ITIRegressor
+from streamtree.base.outcome import Answer
 from streamtree.errors import RecordError
 from streamtree.estimators import registry
 
@@ -35,9 +36,9 @@ def test_records_one_by_one_get_the_answers_of_a_frame(kind):
 
 def test_a_label_comes_back_as_the_model_spells_it():
     model = ITIClassifier()
-    assert model.process_one({"a": 1.0}, 1)[:3] == (None, {}, 1)
-    assert model.process_one({"a": 1.0}, "1", predict=False)[:3] == (None, {}, 1)
-    assert model.snapshot().process_one({"a": 1.0}, "other")[:3] == (1, {1: 1.0}, None)
+    assert model.process_one({"a": 1.0}, 1) == Answer(None, {}, 1)
+    assert model.process_one({"a": 1.0}, "1", predict=False) == Answer(None, {}, 1)
+    assert model.snapshot().process_one({"a": 1.0}, "other") == Answer(1, {1: 1.0}, None)
     assert model.classes == [1]
 
 

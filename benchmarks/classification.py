@@ -13,28 +13,33 @@ from benchmarks.harness import Data, Run, geometric_mean, print_table
 from benchmarks.rivals import FAST
 from streamtree import ID5RClassifier, ITIClassifier, ITIForestClassifier
 
-# Ours runs as often as MOA's does, and the fastest run counts.
-REPEATS = moa.REPEATS
 
+def fastest_runs(data):
+    """Run each as often as MOA's runs, in turns, so that a busy spell falls on all alike."""
+    fast = harness.one_by_one(ITIClassifier(**FAST), data).predictions
 
-def singly(data, **settings):
-    runs = (harness.one_by_one(ITIClassifier(**settings), data) for _ in range(REPEATS))
-    return min(runs, key=lambda run: run.microseconds)
+    def turn():
+        singly = harness.one_by_one(ITIClassifier(), data)
+        return {
+            "one by one": singly,
+            "frames": Run(singly.predictions, harness.as_frame(ITIClassifier(), data)),
+            "frames, fast": Run(fast, harness.as_frame(ITIClassifier(**FAST), data)),
+            "river": harness.one_by_one(harness.hoeffding(data.nominal), data),
+        }
 
-
-def in_frames(data, **settings):
-    predictions = harness.one_by_one(ITIClassifier(**settings), data).predictions
-    times = (harness.as_frame(ITIClassifier(**settings), data) for _ in range(REPEATS))
-    return Run(predictions, min(times))
+    turns = [turn() for _ in range(moa.REPEATS)]
+    return {
+        name: min((each[name] for each in turns), key=lambda run: run.microseconds)
+        for name in turns[0]
+    }
 
 
 def sets(arguments):
     """Cells are accuracy in % and CPU microseconds a record."""
     accuracies, times, ratios, rows = defaultdict(list), defaultdict(list), defaultdict(list), []
     for data in harness.folder(arguments.data / "classification"):
-        runs = {"one by one": singly(data), "frames": in_frames(data)}
-        runs["frames, fast"] = in_frames(data, **FAST)
-        peers = {"river": harness.one_by_one(harness.hoeffding(data.nominal), data)}
+        runs = fastest_runs(data)
+        peers = {"river": runs["river"]}
         if importlib.util.find_spec("capymoa"):
             peers["MOA"] = moa.run("HoeffdingTree", data, arguments.seconds)
         runs |= peers

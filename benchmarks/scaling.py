@@ -19,6 +19,7 @@ from river.datasets import synth
 
 from benchmarks import harness
 from benchmarks.harness import Data, noisy, print_table
+from benchmarks.shapes import beside, messages, our_replay, plain_replay
 from streamtree import ITIClassifier
 from tests.model.shapes import Shape
 
@@ -92,7 +93,7 @@ def runs(arguments):
 
 
 def words(arguments):
-    """Bags of 15 words, drawn by Zipf's law, one by one."""
+    """Bags of 15 words, drawn by Zipf's law: one by one, and through JSON Lines."""
 
     def row(n_words, count):
         generator = np.random.default_rng(0)
@@ -100,13 +101,19 @@ def words(arguments):
         moods = generator.normal(size=n_words)[drawn].sum(axis=1)
         bags = (dict.fromkeys(map("w{}".format, bag), 1.0) for bag in drawn.tolist())
         labels = (moods > np.median(moods)).tolist()
-        data = SimpleNamespace(records=list(zip(bags, labels, strict=True)), y=pl.Series(labels))
+        records = list(zip(bags, labels, strict=True))
+        data = SimpleNamespace(records=records, y=pl.Series(labels), nominal=[])
         ours = harness.one_by_one(ITIClassifier(), data)
         theirs = harness.one_by_one(harness.hoeffding([]), data, arguments.seconds)
-        return len(np.unique(drawn)), count, ours.describe(data), theirs.describe(data)
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "words.jsonl")).write_bytes(b"\n".join(messages(data)) + b"\n")
+            replays = our_replay(path, data), plain_replay(path, data, arguments.seconds)
+        cells = ours.describe(data), theirs.describe(data), beside(*replays)
+        return len(np.unique(drawn)), count, *cells
 
     sizes = ((2000, 10_000), (2000, 200_000), (100_000, 200_000), (20 * MILLION, 200_000))
-    print_table(["distinct words", "records", "accuracy / µs", "river's"], starmap(row, sizes))
+    header = ["distinct words", "records", "accuracy / µs", "river's", "JSON Lines, µs / river's"]
+    print_table(header, starmap(row, sizes))
 
 
 def start(arguments):

@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from river.datasets import synth
-from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import harness
 from benchmarks.harness import Data, hoeffding, noisy, print_table
@@ -163,22 +162,14 @@ def frozen(arguments):
         return harness.timed_chunks(predict, data.records, arguments.seconds)
 
     def cells(data):
-        model, peer, count = ITIClassifier(), hoeffding(data.nominal), len(data.y)
+        model, peer = ITIClassifier(), hoeffding(data.nominal)
         model.learn_many(data.X, data.y)
         snapshot = model.snapshot()
         snapshot.predict_proba_many(data.X[:1])  # loads its nodes
         harness.one_by_one(peer, data, arguments.seconds)
         yield beside(singly(snapshot, data), singly(peer, data))
-        codes = data.X.with_columns(pl.col(data.nominal).rank("dense"))
-        rows = np.ascontiguousarray(codes.to_numpy(), dtype=np.float32)
-        batch = DecisionTreeClassifier(max_leaf_nodes=max(2, model.n_leaves), random_state=0)
-        batch.fit(rows, data.y)
-        actions = (lambda: snapshot.predict_proba_many(data.X), lambda: batch.predict_proba(rows))
-        yield beside(
-            *(min(harness.microseconds(each, count) for _ in range(3)) for each in actions)
-        )
 
-    table(["frozen, one by one", "frozen, frames"], cells)
+    table(["frozen, one by one"], cells)
 
 
 if __name__ == "__main__":

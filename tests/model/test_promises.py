@@ -77,6 +77,19 @@ def test_reading_changes_no_later_answer_at_large_nodes(window):
     assert quiet.snapshot().to_dict() == busy.snapshot().to_dict()
 
 
+def test_reading_changes_no_later_answer_as_the_window_slides_along_a_time(seeds):
+    """Subtrees then move up, and their nodes must not choose by a depth that they had earlier."""
+    for seed in seeds(4):
+        generator, quiet, busy = random.Random(seed), *(ITIClassifier(window=4000) for _ in "ab")
+        for time in range(16_000):
+            x = {"time": time, **{name: generator.random() for name in "abc"}}
+            y = (x["a"] + x["b"] > 1) ^ (time // 1500 % 2 == 0) ^ (generator.random() < 0.25)
+            for model in (quiet, busy):
+                model.learn_one(x, y)
+            busy.predict_one({})
+        assert quiet.snapshot().to_dict() == busy.snapshot().to_dict()
+
+
 @each_model
 @pytest.mark.parametrize(
     "restore", [reloaded, copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))]

@@ -39,7 +39,8 @@ def entry_gain(store: Store, node: Node) -> float:
     if caution > MOST_CAUTION * bit:
         # Where records cost under a quarter of a bit, setting one rare record apart gains more.
         rarity = most(math.log2(node.weight / store.unit * bit / (4 * node.cost)), 0.0)
-        caution = least(caution, (MOST_CAUTION + rarity) * bit)
+        # A deep leaf is one of very many, and some of those gain much by chance.
+        caution = least(caution, (MOST_CAUTION * most(node.depth / 2, 1.0) + rarity) * bit)
     return least(store.min_gain * bit + caution, utmost)
 
 

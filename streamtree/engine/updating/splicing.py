@@ -21,6 +21,9 @@ def _raise_subtree(tree: Tree, top: int) -> None:
         nodes[index].parent, index = top, nodes[index].sibling
     index = nodes[top].child
     while index != NONE and nodes[index].depth > nodes[top].depth:
+        if nodes[index].fresh:  # it must choose as it would have, had it been read before it moved
+            settle(tree, index)
+            nodes = tree.nodes
         nodes[index].depth -= 1
         count_links(nodes[nodes[index].parent], nodes[index])
         index = next_in_preorder(tree, index, True)

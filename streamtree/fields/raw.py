@@ -180,8 +180,9 @@ def _is_sparse(column: Any) -> bool:
 def _cells(columns: list[tuple[Any, Any]]) -> pl.DataFrame:
     """Return polars' or pandas' columns as the cells that a file would give."""
     typed, objects = {}, {}
+    are_envelopes = {name for name, _ in columns} == {"schema", "payload"}
     for name, column in columns:
-        series = _as_polars(column)
+        series = None if are_envelopes else _as_polars(column)
         if series is None:
             objects[str(name)] = column.to_list()
         else:
@@ -192,8 +193,9 @@ def _cells(columns: list[tuple[Any, Any]]) -> pl.DataFrame:
         raise RecordError(str(error)) from None
     if objects:
         rows = zip(*objects.values(), strict=True)
-        records = [flat_record(dict(zip(objects, row, strict=True))) for row in rows]
-        cells |= frame_of(records, math.inf, {}).to_dict()
+        records = [dict(zip(objects, row, strict=True)) for row in rows]
+        plain = map(with_schema_applied, records) if are_envelopes else records
+        cells |= frame_of(list(map(flat_record, plain)), math.inf, {}).to_dict()
     return pl.DataFrame(cells)
 
 

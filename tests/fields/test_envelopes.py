@@ -2,11 +2,12 @@
 
 import random
 
+import pandas as pd
 import polars as pl
 import pytest
 
 from streamtree.errors import RecordError
-from streamtree.fields import Fields, event_times
+from streamtree.fields import Fields, event_times, feature_dicts
 from streamtree.fields.raw import RawReader
 from streamtree.formats import ReadOptions, decode_messages
 from tests.files.reading import consume, features, messages, read
@@ -61,7 +62,10 @@ def test_a_connect_schema_gives_decimals_and_times(own, value, expected):
     event["schema"]["fields"] = [row]
     fields = Fields("fraud")
     assert features(consume(messages([event]), fields)) == [expected]
-    assert RawReader(fields.state(), {}).features_of(event) == expected
+    reader = RawReader(fields.state(), {})
+    assert reader.features_of(event) == expected
+    for frame in (pd.DataFrame([event]), pl.DataFrame([event])):
+        assert feature_dicts(reader.frame_of(frame)[0], 1) == [expected]
 
 
 def test_names_are_checked_inside_the_envelope():

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from streamtree.errors import StreamtreeError, Unavailable
 
 LONGEST_PAUSE_SECONDS = 5
+# Seconds that work on a healthy broker is given to finish once the job has been told to stop.
+GRACE_SECONDS = 8
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +21,7 @@ class Stop:
 
     requested = False
     waiting_for: str | None = None  # the service that holds the job up, for its readiness check
+    grace_ends: float | None = None
 
 
 @contextlib.contextmanager
@@ -66,3 +69,11 @@ def patiently[T](
 def give_up_if(stop: Stop, service: str = "Kafka") -> None:
     if stop.requested:
         raise StreamtreeError(f"stopped while waiting for {service}; a restart loses nothing")
+
+
+def give_up_after_grace(stop: Stop) -> None:
+    """For a read that nothing has gone wrong with: a signal that falls in it is no failure."""
+    if stop.requested and stop.grace_ends is None:
+        stop.grace_ends = time.monotonic() + GRACE_SECONDS
+    if stop.grace_ends is not None and time.monotonic() > stop.grace_ends:
+        give_up_if(stop)

@@ -13,7 +13,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from operator import itemgetter
 
-from streamtree.base.stop import Stop, give_up_if, patiently
+from streamtree.base.stop import Stop, give_up_after_grace, patiently
 from streamtree.errors import Unavailable
 from streamtree.kafka.client import Client, Message, OffsetGone, Offsets
 
@@ -85,7 +85,7 @@ def _messages(
 ) -> Iterator[Message]:
     with contextlib.closing(client.consumer(topic, bottoms)) as consumer:
         while len(done := {p for p in bottoms if consumer.position(p) >= tops[p]}) < len(bottoms):
-            give_up_if(stop)
+            give_up_after_grace(stop)
             consumer.pause_only(done)
             try:
                 messages = consumer.poll(LOOK_MESSAGES, 0.1)

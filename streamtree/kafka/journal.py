@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from streamtree.base import jsonio
-from streamtree.base.stop import Stop, give_up_if, patiently
+from streamtree.base.stop import GRACE_SECONDS, Stop, give_up_after_grace, patiently
 from streamtree.errors import FormatError, StreamtreeError, Unavailable
 from streamtree.kafka.client import (
     REQUEST_SECONDS,
@@ -37,8 +37,6 @@ from streamtree.kafka.topics import ensure_topic
 VERSION = 2
 # Seconds between looks for another process's claim.
 WATCH_SECONDS = 0.5
-# Seconds that a transaction is given to finish once the job has been told to stop.
-GRACE_SECONDS = 8
 _CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
 Entry = dict[str, Any]
@@ -150,7 +148,7 @@ class Journal:
             while not self._unread:
                 self._unread.extend(self._reader.take(POLL_MESSAGES, 0.1))
                 if not self._unread:
-                    give_up_if(self._stop)
+                    give_up_after_grace(self._stop)
             message = self._unread.popleft()
             entry = _decode(message, self.topic)
             if entry.get("token") == token:

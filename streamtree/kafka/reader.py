@@ -10,7 +10,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from streamtree.base.stop import Stop, give_up_if, patiently
+from streamtree.base.stop import Stop, give_up_after_grace, patiently
 from streamtree.errors import StreamtreeError, Unavailable
 from streamtree.kafka.client import (
     Client,
@@ -229,14 +229,14 @@ class TopicReader:
     def scan(self, ends: Offsets) -> Iterator[Message]:
         """Yield the messages below `ends`, a few at a time, for a look that may stop early."""
         while any(at < ends.get(partition, 0) for partition, at in self.offsets().items()):
-            give_up_if(self._stop)
+            give_up_after_grace(self._stop)
             yield from self.take(SCAN_MESSAGES, 0.1, ends)
         self._pause(set())
 
     def fetch_until(self, ends: Offsets) -> None:
         """Hold everything that is left below `ends`, however long it takes to come."""
         while behind := {p for p, end in ends.items() if self._fetched.get(p, 0) < end}:
-            give_up_if(self._stop)
+            give_up_after_grace(self._stop)
             self._refresh()
             crowded = self._held_memory.total() > BATCH_BYTES
             self._pause(self._fetched.keys() - behind if crowded else set())

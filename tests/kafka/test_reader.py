@@ -5,11 +5,14 @@ import contextlib
 import polars as pl
 import pytest
 
+from streamtree.base import stop as stop_module
 from streamtree.base.output import Lines
 from streamtree.base.stop import Stop
+from streamtree.errors import StreamtreeError
 from streamtree.kafka import reader as reader_module
 from streamtree.kafka.client import Outgoing
 from streamtree.kafka.connection import connect
+from streamtree.kafka.epochs import find_rewrites
 from streamtree.kafka.reader import TopicReader
 from streamtree.kafka.topics import LineTopic
 from tests.kafka.broker import wait_until
@@ -44,6 +47,19 @@ def test_messages_have_their_times_and_headers(broker, client, open_reader):
     assert reader.offsets_at(2000) == {0: 1, 1: 1}
     assert reader.offsets_at(-2) == {0: 0, 1: 0}
     assert client.cluster_id() == broker.admin.list_topics(timeout=60).cluster_id
+
+
+def test_a_signal_lets_a_read_finish_but_not_wait_for_ever(broker, client, monkeypatch):
+    topic, stop = broker.topic(), Stop()
+    broker.send(topic, [b"a", b"b"])
+    stop.requested = True
+    monkeypatch.setattr(stop_module, "GRACE_SECONDS", 120)
+    with contextlib.closing(TopicReader(client, topic, stop, skip_lost=False)) as reader:
+        assert find_rewrites(client, topic, {0: 2}, {0: 0}, stop) == {}
+        assert [message[3] for message in reader.scan({0: 2})] == [b"a", b"b"]
+        stop.grace_ends = 0.0
+        with pytest.raises(StreamtreeError, match="stopped while waiting for Kafka"):
+            list(reader.scan({0: 3}))
 
 
 def test_headers_are_published_unless_they_would_not_fit(broker, client):

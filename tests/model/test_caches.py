@@ -5,10 +5,10 @@ import pickle
 
 import pytest
 
-from streamtree import ID5RClassifier, ITIClassifier, ITIRegressor
+from streamtree import ID5RClassifier, ITIClassifier
 from tests.model import oracle
 from tests.model.streams import awkward_stream, fed, noisy_stream, sparse_stream
-from tests.model.test_oracle import CRITERIA, held_after_each_change
+from tests.model.test_oracle import CRITERIA, check_stays_within_bound, held_after_each_change
 
 
 def exact_model(multiway, **settings):
@@ -49,14 +49,9 @@ def test_sparse_features_give_the_batch_tree(criterion, multiway, seeds):
 
 @pytest.mark.parametrize("regression", [False, True])
 def test_sparse_features_stay_within_the_bound(regression, seeds):
-    criterion = "squared_error" if regression else "info_gain"
     for seed in seeds(2 if regression else 4):
-        window, limits = [None, 200][seed % 2], {"max_depth": 3, "min_gain": 2}
-        make = ITIRegressor if regression else ITIClassifier
-        model = make(tolerance=0.02, window=window, **limits)
-        changes = held_after_each_change(model, sparse_stream(seed, 500, regression), seed, window)
-        for held in itertools.islice(changes, 110, None, 110):
-            oracle.assert_within_bound(model.snapshot().to_dict(), held, 0.02, criterion, **limits)
+        stream = sparse_stream(seed, 500, regression)
+        check_stays_within_bound(stream, seed, regression, tolerance=0.02, max_depth=3)
 
 
 def test_a_large_fresh_node_in_exact_mode_takes_the_best_test():

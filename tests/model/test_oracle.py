@@ -1,5 +1,6 @@
 """After every change, exact mode is the batch tree and the default mode is within its bound."""
 
+import itertools
 import random
 
 import numpy as np
@@ -150,3 +151,15 @@ def test_every_kind_of_restructuring_is_exercised():
     model = fed(ITIClassifier(tolerance=0, min_gain=0), noisy_stream(0, 600))
     assert all(model.stats[name] for name in ("transpositions", "regrowths", "reroutings"))
     assert model.stats["bound_checks_passed"] > model.stats["reviews"]
+
+
+def check_stays_within_bound(stream, seed, regression, *, tolerance, max_depth):
+    """Check the bound every 110 changes, with a window for every other seed."""
+    window, limits = [None, 200][seed % 2], {"max_depth": max_depth, "min_gain": 2}
+    make, criterion = (
+        (ITIRegressor, "squared_error") if regression else (ITIClassifier, "info_gain")
+    )
+    model = make(tolerance=tolerance, window=window, **limits)
+    changes = held_after_each_change(model, stream, seed, window)
+    for held in itertools.islice(changes, 110, None, 110):
+        oracle.assert_within_bound(model.snapshot().to_dict(), held, tolerance, criterion, **limits)

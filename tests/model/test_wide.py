@@ -11,12 +11,12 @@ import polars as pl
 import pytest
 from river import feature_extraction
 
-from streamtree import ID5RClassifier, ITIClassifier, ITIRegressor, Snapshot
+from streamtree import ID5RClassifier, ITIClassifier, Snapshot
 from streamtree.base.limits import MAX_CLASSES
 from streamtree.model import room
 from tests.model import oracle
 from tests.model.streams import fed, word_stream
-from tests.model.test_oracle import held_after_each_change
+from tests.model.test_oracle import check_stays_within_bound, held_after_each_change
 from tests.model.test_promises import answers_then_learns, each_model, reloaded
 
 
@@ -34,14 +34,9 @@ def test_words_with_any_weights_give_the_batch_tree(multiway, seeds):
 
 @pytest.mark.parametrize("regression", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_words_with_any_weights_stay_within_the_bound(regression, seeds):
-    criterion = "squared_error" if regression else "info_gain"
     for seed in seeds(2 if regression else 6):
-        window, limits = [None, 200][seed % 2], {"max_depth": 4, "min_gain": 2}
-        make = ITIRegressor if regression else ITIClassifier
-        model = make(tolerance=0.03, window=window, **limits)
-        changes = held_after_each_change(model, word_stream(seed, 340, regression), seed, window)
-        for held in itertools.islice(changes, 110, None, 110):
-            oracle.assert_within_bound(model.snapshot().to_dict(), held, 0.03, criterion, **limits)
+        stream = word_stream(seed, 340, regression)
+        check_stays_within_bound(stream, seed, regression, tolerance=0.03, max_depth=4)
 
 
 def as_lists(records):

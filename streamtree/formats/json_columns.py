@@ -140,8 +140,9 @@ class _Columns:
                 self._flatten(row, name, value, depth, cells)
         else:
             self._spend(len(cells.rows) + sum(map(len, cells.names)) // _CHARACTERS_A_CELL)
-        for kept, more in zip(self._rare, cells, strict=True):
-            kept += more
+        self._rare.rows.extend(cells.rows)
+        self._rare.names.extend(cells.names)
+        self._rare.values.extend(cells.values)
 
     def _flatten(self, row: int, name: str, value: Any, depth: int, into: _Rare) -> None:
         if value is None:

@@ -6,12 +6,10 @@ A renamed callback would otherwise just never be called, and exactly-once would 
 import functools
 import importlib.metadata
 import inspect
-import itertools
 import operator
 import signal
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from confluent_kafka import TopicPartition
@@ -37,7 +35,7 @@ _HOOKS = {
         *("_on_assign", "_on_revoke", "_on_lost", "_failed", "_stop_event"),
         *("_setup_signal_handlers", "_processing_context", "_topic_manager.changelog_topics"),
         "_state_manager.on_partition_assign",
-        *("_consumer._buffer.feed", "_consumer._buffer.pop"),
+        *(f"_consumer._buffer.{name}" for name in ("feed", "pop", "clear", "revoke_partitions")),
     ),
     "StreamingDataFrame": ("_registry.register_periodic_task", "__dataframe_clone__"),
     "Checkpoint": ("_tp_offsets",),
@@ -82,38 +80,10 @@ def wrap_rebalance(
     setattr(app, name, functools.partial(wrapper, getattr(app, name)))
 
 
-class _Ranked:
-    """A message as Quix's buffer sees it, with a rank in place of its timestamp."""
-
-    __slots__ = ("_stamp", "message", "offset", "partition", "topic")
-
-    def __init__(self, message: Any, rank: int) -> None:
-        self.message, self._stamp = message, (0, rank)
-        self.offset, self.partition, self.topic = message.offset, message.partition, message.topic
-
-    def timestamp(self) -> tuple[int, int]:
-        return self._stamp
-
-
-def order_by(app: Application, ranks: Callable[[str, list[Any]], list[int]]) -> None:
-    """Merge joined topics by the ranks of each topic's messages, and not by their timestamps."""
-    buffer = app._consumer._buffer
-    feed, pop = buffer.feed, buffer.pop
-
-    def feed_ranked(messages: Iterable[Any], **marks: Any) -> None:
-        by_topic = defaultdict(list)
-        for message in messages:
-            by_topic[message.topic()].append(message)
-        runs = (
-            map(_Ranked, own, ranks(topic, own), strict=True) for topic, own in by_topic.items()
-        )
-        feed(messages=itertools.chain.from_iterable(runs), **marks)  # type: ignore[arg-type]
-
-    def pop_ranked() -> Any:
-        ranked: Any = pop()
-        return ranked and ranked.message
-
-    vars(buffer).update(feed=feed_ranked, pop=pop_ranked)
+def wrap_buffer[B](app: Application, wrap: Callable[[Any], B]) -> B:
+    """Put an object with the same methods in front of the buffer that merges joined topics."""
+    vars(app._consumer)["_buffer"] = wrapper = wrap(app._consumer._buffer)
+    return wrapper
 
 
 def has_failed(app: Application) -> bool:

@@ -20,6 +20,7 @@ from streamtree.base.records import LABELS, RECORDS
 from streamtree.base.stop import Stop, patiently, stop_on_signals
 from streamtree.cluster import quix
 from streamtree.cluster.bookmarks import Bookmarks
+from streamtree.cluster.ordering import RankedBuffer
 from streamtree.cluster.stage import CHORE_SECONDS, Stage
 from streamtree.cluster.status import Ends, Place, Status
 from streamtree.errors import SettingsError, StreamtreeError, Unavailable
@@ -122,7 +123,7 @@ class Worker:
             self._stage = Stage(
                 self._app, frame, self._settings, topics=self._topics, client=self._client
             )
-            quix.order_by(self._app, self._ranks)
+            self._buffer = quix.wrap_buffer(self._app, lambda own: RankedBuffer(own, self._ranks))
             Bookmarks(self._app, frame, "models", self._client, self._settings)
             frame.update(self._accept, metadata=True)
             quix.every_poll(frame, self._between_messages)
@@ -175,7 +176,8 @@ class Worker:
     def _between_messages(self) -> None:
         if (now := time.monotonic()) < self._check_at:
             return
-        idle, self._heard, self._check_at = not self._heard, False, now + CHORE_SECONDS
+        idle = not (self._heard or self._buffer.held)
+        self._heard, self._check_at = False, now + CHORE_SECONDS
         if self._stop.requested:  # before Quix took the signals over
             self._app.stop()
         partitions, models = self._stage.partitions, self._stage.models

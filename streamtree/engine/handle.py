@@ -6,11 +6,7 @@ a failed allocation leaves the others too short.
 
 import ctypes
 import functools
-import os
-import threading
-import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -32,10 +28,6 @@ if TYPE_CHECKING:
 
 UNLIMITED = 2**62
 _shared_xlogx = functools.cache(xlogx_table)
-# Records times trees in a batch, from which threads repay their start.
-_THREADED_WORK = 2000
-# A batch runs in slices of about this long, and of so many records, to let Ctrl-C through.
-_SLICE_SECONDS, _FIRST_SLICE, _LONGEST_SLICE = 0.1, 256, 4096
 
 
 @dataclass(frozen=True)
@@ -90,8 +82,6 @@ class Engine:
         self.rules, self.address = rules, ctypes.addressof(self.model)
         if not hasattr(Engine, "_operate_unlocked"):
             Engine.operate, Engine._operate_unlocked = operations.load_engine()
-        self._slice, self._steps_lock = _FIRST_SLICE, threading.Lock()
-        self._turn: object = None  # steps that have not begun by `mend` never do
         self.intake_arrays: dict[str, Any] = {}
         for name, value in vars(rules).items():
             setattr(self.store, name, value)
@@ -140,6 +130,11 @@ class Engine:
 
     def call(self, operation: int, number: float = 0, target: float = 0.0) -> None:
         self.operate(self.address, operation, 0, target, number)
+
+    def call_unlocked(self, operation: int, number: float = 0, target: float = 0.0) -> None:
+        """Call the engine while other threads run."""
+        if self._operate_unlocked(self.address, operation, 0, target, number) != operations.DONE:
+            raise MemoryError("the tree cannot grow")
 
     def hash_of(self, value: Any) -> int:
         """Return the hash of a checked name or nominal value."""
@@ -232,61 +227,3 @@ class Engine:
         lists.starts.length = 0
         for name, array in zip(lists.hints, entries, strict=False):
             getattr(lists, name).borrow(array)
-
-    def run_row(self, row: int) -> None:
-        self.model.intake.start, self.model.intake.stop = row, row + 1
-        self.call(operations.RUN)
-
-    def run_batch(self, start: int, stop: int) -> None:
-        """Predict and learn some records of the intake. The store must have room for them."""
-        intake, n_trees = self.model.intake, len(self.trees)
-        while start < stop:
-            began, size = time.perf_counter(), min(self._slice, stop - start)
-            intake.start, intake.stop = start, start + size
-            if n_trees > 1 and size * n_trees >= _THREADED_WORK:
-                self._run_in_threads()
-            elif size < _FIRST_SLICE:
-                self.call(operations.RUN)
-            else:
-                self._run_unlocked(operations.RUN)
-            fitting = int(size * _SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
-            start, self._slice = intake.stop, min(fitting + 1, 4 * self._slice, _LONGEST_SLICE)
-
-    def _run_unlocked(self, operation: int, number: int = 0) -> None:
-        if self._operate_unlocked(self.address, operation, 0, 0.0, number) != operations.DONE:
-            raise MemoryError("the tree cannot grow")
-
-    def _run_steps(self) -> None:
-        intake, n_trees = self.model.intake, len(self.trees)
-        self.call(operations.ADMIT)
-        with ThreadPoolExecutor(min(n_trees, os.process_cpu_count() or 1)) as pool:
-            list(pool.map(self._run_unlocked, [operations.RUN_TREE] * n_trees, range(n_trees)))
-        self.call(operations.COMBINE)
-        if intake.stop == intake.start:  # this record's weight needs another unit
-            intake.stop += 1
-            self.call(operations.RUN)
-
-    def _run_in_threads(self) -> None:
-        """Run the steps in a thread of their own, where Ctrl-C cannot come between them."""
-        failures: list[BaseException] = []
-        turn = self._turn = object()
-
-        def work() -> None:
-            with self._steps_lock:
-                try:
-                    if self._turn is turn:
-                        self._run_steps()
-                except BaseException as error:
-                    failures.append(error)
-
-        worker = threading.Thread(target=work)
-        worker.start()
-        worker.join()
-        if failures:
-            raise failures[0]
-
-    def mend(self) -> None:
-        """Make the trees whole after a call that was interrupted or ran out of memory."""
-        self._turn = None
-        with self._steps_lock:
-            self.call(operations.MEND)

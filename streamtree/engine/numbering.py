@@ -1,4 +1,4 @@
-"""Numbering a column's distinct values by their hashes, ten times as fast as a library's cast."""
+"""Numbering a column's distinct values by their hashes, which is quicker than a library's cast."""
 
 from streamtree.engine.jit.compiling import kernel
 from streamtree.engine.tree.layout import Numbering

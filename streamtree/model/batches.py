@@ -73,14 +73,14 @@ def _run_together(learner: Learner, chunk: Table, start: int, outcomes: Outcomes
     asked, paths = outcomes.asked[start : start + size], outcomes.paths
     loaded = intake.load(learner, chunk, asked | (chunk.weights > 0) if learner.drift else asked)
     if learner.drift is None and paths is None:
-        engine.run_batch(0, size)
+        learner.runner.run_batch(size)
     else:  # these look at the model between rows
         answers = loaded.answers[:, 0] if learner.is_regressor else loaded.winners
         targets = loaded.targets.tolist()
         for row, weight in enumerate(chunk.weights.tolist()):
             if paths is not None and asked[row]:
                 paths[start + row] = learner.explain(chunk.record(row))
-            engine.run_row(row)
+            learner.runner.run_row(row)
             if weight and (dropped := learner.watch(answers.item(row), targets[row])):
                 outcomes.drifts.append(Drift(start + row, dropped))
     outcomes.add_run(start, loaded, learner.vocabulary.classes)

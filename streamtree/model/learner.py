@@ -22,6 +22,7 @@ from streamtree.engine.operations import (
     UNREAD,
     UPKEEP,
 )
+from streamtree.engine.running import Runner
 from streamtree.engine.tree.layout import NONE, SQUARED_ERROR
 from streamtree.errors import RecordError
 from streamtree.model import helpers
@@ -44,6 +45,7 @@ class Learner:
         self.engine.model.next_census = FIRST_CENSUS
         self.vocabulary = Vocabulary(self.engine, nominal)
         self.room = Room(self.engine, self.vocabulary)
+        self.runner = Runner(self.engine)
         self.is_regressor = rules.criterion == SQUARED_ERROR
         self.drift = None if detector is None else DriftWatch(detector, self.is_regressor)
         self.lock = threading.RLock()
@@ -69,7 +71,7 @@ class Learner:
             return result
 
     def _recover(self) -> None:
-        self.engine.mend()
+        self.runner.mend()
         if self.engine.now.learned == 0 and not self.engine.rules.frozen:
             set_first_columns(self.engine, self.vocabulary, [])
         self.vocabulary.recover()

@@ -1,8 +1,8 @@
 """Parsed JSON objects as columns, at a cost that follows the values they hold."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from itertools import chain, compress, count, pairwise
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import batched, chain, compress, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,10 @@ _NESTED = {dict, list}
 _NOT_CELLS = {*_NESTED, type(None)}
 # A rare field's name is stored with each of its cells, and this many characters weigh as a cell.
 _CHARACTERS_A_CELL = 16
+# Dotted names can far outweigh their JSON, so only this many are made before they are charged.
+_CELLS_AT_ONCE = 1_000
+
+type _Cell = tuple[int, str, Any]  # a row, a name and a value
 
 
 def named_twice(name: str) -> str:
@@ -133,30 +137,30 @@ class _Columns:
             yield key, _Values(rows[places], values[places].tolist())
 
     def _add_rare(self, cells: _Rare, depth: int) -> None:
+        parts: Iterable[Iterable[Sequence[Any]]] = [cells]
         are_flat = _NOT_CELLS.isdisjoint(map(type, cells.values))
         if not are_flat or _past_limit(max(cells.names, key=len), depth):
-            nested, cells = cells, _Rare([], [], [])
-            for row, name, value in zip(*nested, strict=True):
-                self._flatten(row, name, value, depth, cells)
-        else:
-            self._spend(len(cells.rows) + sum(map(len, cells.names)) // _CHARACTERS_A_CELL)
-        self._rare.rows.extend(cells.rows)
-        self._rare.names.extend(cells.names)
-        self._rare.values.extend(cells.values)
+            flat = batched(
+                self._flat(zip(*cells, strict=True), depth), _CELLS_AT_ONCE, strict=False
+            )
+            parts = (zip(*some, strict=True) for some in flat)
+        for rows, names, values in parts:
+            self._spend(len(rows) + sum(map(len, names)) // _CHARACTERS_A_CELL)
+            self._rare.rows.extend(rows)
+            self._rare.names.extend(names)
+            self._rare.values.extend(values)
 
-    def _flatten(self, row: int, name: str, value: Any, depth: int, into: _Rare) -> None:
-        if value is None:
-            return
-        if reason := _past_limit(name, depth):
-            self._reject([row], reason)
-        elif type(value) in _NESTED:
-            for key, member in members_of(value).items():
-                self._flatten(row, f"{name}.{key}", member, depth + 1, into)
-        else:
-            self._spend(1 + len(name) // _CHARACTERS_A_CELL)
-            into.rows.append(row)
-            into.names.append(name)
-            into.values.append(value)
+    def _flat(self, cells: Iterable[_Cell], depth: int) -> Iterator[_Cell]:
+        for row, name, value in cells:
+            if value is None:
+                continue
+            if reason := _past_limit(name, depth):
+                self._reject([row], reason)
+            elif type(value) in _NESTED:
+                inner = ((row, f"{name}.{key}", x) for key, x in members_of(value).items())
+                yield from self._flat(inner, depth + 1)
+            else:
+                yield row, name, value
 
     def _rare_cells(self, common: set[str]) -> Cells:
         distinct = set(self._rare.names)

@@ -101,6 +101,10 @@ class RawReader:
         frame = nw.from_native(X, eager_only=True)
         height, is_pandas = len(frame), frame.implementation.is_pandas()
         columns = [*(frame.to_native() if is_pandas else frame.to_polars().to_dict()).items()]
+        if is_pandas:  # after `set_index("at")`, the field is still there
+            index = frame.to_native().index
+            in_index = (self._fields.keys() & index.names) - {name for name, _ in columns}
+            columns += [(name, index.get_level_values(name)) for name in sorted(in_index)]
         if any(_is_sparse(column) for _, column in columns):
             return X, {}  # only features come so
         records = Records(_cells(columns), nulls(height), nulls(height), self._context)

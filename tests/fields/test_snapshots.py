@@ -91,6 +91,13 @@ def test_pythons_own_types_are_read_as_their_text_is(job):
     assert snapshot.predict_proba_many(pd.DataFrame(typed))[True].tolist() == expected
 
 
+@pytest.mark.parametrize(("names", "drop"), [("at", True), (["at", "took"], True), ("at", False)])
+def test_a_field_in_a_frames_index_is_read(job, names, drop):
+    snapshot, records, expected = job
+    frame = pd.DataFrame(records).astype({"at": "datetime64[us, UTC]"}).set_index(names, drop=drop)
+    assert snapshot.predict_proba_many(frame)[True].tolist() == expected
+
+
 @pytest.mark.parametrize("library", [pl.DataFrame, pd.DataFrame, pa.Table.from_pylist])
 def test_raw_frames_get_the_answers_of_predict(job, library):
     snapshot, records, expected = job

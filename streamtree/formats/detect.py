@@ -48,7 +48,8 @@ _LOOKS = {
 _IN_CELL = r"[^,;|\t ]"
 _LOG_LINE = (
     rf'^[^,;|\t"]*[0-9]:[0-9]{{2}}:[0-9]{{2}}'
-    rf"(?:,[0-9]{{3}}[ \]]|{_IN_CELL}*(?: +\[?{_LEVEL}|(?: +{_IN_CELL}+){{3}}))"
+    rf"(?:,[0-9]{{3}}[ \]]|{_IN_CELL}*(?: +(?:\[|\w+\.)?{_LEVEL}|(?: +{_IN_CELL}+){{3}}))"
+    r"|^\[?(?:DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL)[:\]]"
 )
 _NOT_TEXT = {
     parquet.MAGIC + b"\x15": "Parquet is read from plain files, not pipes or compressed ones",

@@ -157,6 +157,8 @@ def test_a_log_that_declares_nothing_is_refused(save):
         "2024-03-04 10:00:00,123 INFO started",
         "2024-03-04T10:00:00Z INFO main: started, at last",
         "[Mon Mar 04 10:00:00 2024] [error] [client 192.0.2.1] no file, no folder",
+        "[2024-03-04 10:00:00] production.ERROR: failed, retrying",
+        "WARNING:root:failed, retrying",
         "2024/03/04 10:00:00 [error] 5#5: open() failed, client: 192.0.2.1, server: a",
     ],
 )

@@ -26,7 +26,7 @@ MAX_TOLD = 200
 # A time of day with little around it, or a date whose year may be at either end. A MAC address or
 # a sentence does not match.
 _LIKE_TIME = re.compile(
-    r"(?:.{0,30}[ T])?[0-9]{1,2}(?::[0-9]{2}){2}(?:[ .,].{0,20})?"
+    r"(?:.{0,30}[ T])?[0-9]{1,2}(?::[0-9]{2}){2}(?:[ .,].{0,20}|\S{1,20}\[\S+\])?"
     r"|[0-9]{2}-[01][0-9]-[0-9]{2}(?: .{0,20})?"
 )
 _COMMA_NUMBER = re.compile(r"-?[0-9.]+,[0-9]+")
@@ -87,9 +87,9 @@ class Description:
 
     def see_cases(self, name: str, first: str, other: str, are_one: bool) -> None:
         verdict = "are read as one" if are_one else "are kept apart"
-        line = (
-            f"{_short(name)}: {shown(first)} and {shown(other)} differ only in case, and {verdict}"
-        )
+        what = "case" if first.lower() == other.lower() else "how they are typed"
+        pair = f"{shown(first)} and {shown(other)}"
+        line = f"{_short(name)}: {pair} differ only in {what}, and {verdict}"
         way_out = f"; --nominal {shlex.quote(_short(name))} keeps them apart" if are_one else ""
         self.remark((name, are_one), line + way_out)
 

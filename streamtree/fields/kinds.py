@@ -22,13 +22,15 @@ REGION = re.compile("^(?:[A-Z]{2}|APAC|EMEA|LATAM)$")
 _MEASURED = re.compile(r"[0-9](?:[.,][0-9]|\s)")
 _NAME_PARTS = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _TIME_WORDS = re.compile(
-    "ts|at|on|dt|when|since|until|epoch|unix|iat|exp|expir.*|.*date|.*stamp|.*time"
+    "ts|at|on|dt|when|since|until|epoch|unix|iat|exp|expir.*|.*date|.*time"
     "|created|updated|modified|started|ended|seen"
 )
 # A count of nanoseconds is soon as large as a count of seconds since 1970.
 _DURATION_WORDS = re.compile(
     "(?:up|run|life)time|duration|elapsed|latency|response|cpu|wait|exec.*|total|spent|taken"
 )
+# These name a moment whatever stands beside them: `executed_at`, `response_timestamp_ms`.
+_MOMENT = re.compile(r"stamp\b| (?:at|ts)$")
 
 
 class Kind(NamedTuple):
@@ -89,4 +91,6 @@ def _kind_of_text(name: str, text: str, conventions: Conventions) -> Kind:
 @functools.lru_cache(maxsize=1024)
 def is_named_like_time(name: str) -> bool:
     words = [word.lower() for word in _NAME_PARTS.findall(name)]
+    if _MOMENT.search(" ".join(words)):
+        return True
     return any(map(_TIME_WORDS.fullmatch, words)) and not any(map(_DURATION_WORDS.fullmatch, words))

@@ -82,7 +82,9 @@ def test_a_face_never_takes_another_fields_name():
 def test_an_epoch_is_a_time_where_the_name_says_so(count):
     expected = {"createdAt.time": NOON, "createdAt.hour": 12, "createdAt.weekday": 7}
     assert one_field([count], "createdAt") == [expected]
-    for name in ("bytes", "response_time"):
+    for name in ("executed_at", "response_timestamp_ms"):
+        assert one_field([count], name)[0][f"{name}.hour"] == 12
+    for name in ("bytes", "response_time", "total_at_risk"):
         assert f"{name}.hour" not in one_field([count], name)[0]
     assert one_field([1.5], "time") == [{"time": 1.5}]
 
@@ -124,6 +126,22 @@ def test_words_that_differ_in_case_are_one_and_letters_are_two(save):
     rows = read(path, Fields("label", nominal=["c", "label"]))
     assert [(row.features["c"], row.label) for row in rows] == [("Red", "Yes"), ("red", "yes")]
     assert [row.label for row in read(save("c,label\n1,A\n1,a\n"))] == ["A", "a"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Yes", "\uff39\uff25\uff33", "yes"],
+        ["\uff2f\uff2b", "ok", "\uff2f\uff2b"],
+        ["New York", "new\xa0york"],
+        ["\uff34shirt", "\uff34shirt"],
+    ],
+)
+def test_a_word_in_another_width_or_spacing_is_spelled_as_it_first_came(cells):
+    stream, fields = messages({"x": cell, "label": cell} for cell in cells), Fields("label")
+    rows = consume(stream[:1], fields) + consume(stream[1:], Fields.from_state(fields.state()))
+    assert values(rows, "x") == [row.label for row in rows] == cells[:1] * len(cells)
+    assert values(consume(stream, Fields("label", nominal=["x"])), "x") == cells
 
 
 @pytest.mark.parametrize("limit", [1, 9])

@@ -6,7 +6,7 @@ from typing import Any
 from streamtree.fields.numbers import plain_number
 from streamtree.fields.times import style_of
 from streamtree.formats.decoded import Context
-from streamtree.formats.spellings import MISSING, NOT_A_VALUE
+from streamtree.formats.spellings import ERROR_CELLS, MISSING, NOT_A_VALUE
 
 
 class Conventions:
@@ -30,7 +30,7 @@ class Conventions:
         # What is missing, in lower case, where a number or a time is expected.
         self.no_number = frozenset(map(str.lower, (*NOT_A_VALUE, *stated)))
         # What may stand in a field of any kind, and so says nothing about it.
-        self.silent = stated if given_missing is not None else stated | {*MISSING, "-"}
+        self.silent = stated | {*MISSING, *ERROR_CELLS, "-"} if given_missing is None else stated
         self.dates_as_missing = any(style_of(text) is not None for text in given_missing or ())
         # Numbers that mean missing, such as -999.
         numbers = (plain_number(text, decimal) for text in given_missing or ())

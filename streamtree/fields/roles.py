@@ -96,13 +96,20 @@ def check_name(option: str, name: str, field_names: list[str]) -> None:
         or any(known.startswith(name + ".") for known in field_names)
     ):
         return
-    by_lower_case = {known.lower(): known for known in field_names}
-    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.75)
-    hint = f" (did you mean {shown(by_lower_case[close[0]])}?)" if close else ""
     raise SettingsError(
-        f"--{option} {shown(name)} is not a field of the input{hint}; "
+        f"--{option} {shown(name)} is not a field of the input{_hint(name, field_names)}; "
         f"the fields are {listed(field_names)}"
     )
+
+
+def _hint(name: str, field_names: list[str]) -> str:
+    nested = [known for known in field_names if known.endswith("." + name)]
+    if any(f".{known}".endswith(f".1.{name}") for known in nested):
+        return " (it is in the items of a list; if those are the records, save the list alone)"
+    by_lower_case = {known.lower(): known for known in field_names}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.75)
+    meant = [*nested, *map(by_lower_case.__getitem__, close)]
+    return f" (did you mean {shown(meant[0])}?)" if meant else ""
 
 
 def _field_of_feature(feature: str) -> str | None:

@@ -41,10 +41,12 @@ UNDECIDED = "undecided"
 _ORDERS = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}
 _OFFSET = "[+-][0-9][0-9](?::?[0-9][0-9])?"
 _HALF = "[APap][Mm]"
+# Java, JavaScript and macOS put a narrow no-break space before AM and PM.
+_SPACED_HALF = f"[ \u202f]?{_HALF}"
 _CLOCK = (
     f"(?:(?P<join>[Tt: _]|, | - )(?P<hour>{_D}):(?P<minute>[0-9][0-9])"
     "(?::(?P<second>[0-9][0-9])(?P<fraction>[.,][0-9]+)?)?"
-    f"(?P<half> ?{_HALF})?(?P<zone> ?(?i:Z|UTC|GMT)| ?{_OFFSET})?)?"
+    f"(?P<half>{_SPACED_HALF})?(?P<zone> ?(?i:Z|UTC|GMT)| ?{_OFFSET})?)?"
 )
 _TIMESTAMP = f"^(?P<date>{'|'.join(_DATES)}){_CLOCK}$"
 _ONE_TIMESTAMP = re.compile(_TIMESTAMP.removesuffix("$") + r"\Z")
@@ -66,7 +68,7 @@ STYLES = {
     # A leap year, so that every day has a place in it.
     "no year": (f"^({_MONTH}) +({_D}) ({_EXACT_CLOCK})$", "$2 $1 2000 $3"),
     "no date": (
-        f"^((?:{_EXACT_CLOCK}|{_D}(?::[0-9][0-9]){{1,2}})(?: ?{_HALF})?)$",
+        f"^((?:{_EXACT_CLOCK}|{_D}(?::[0-9][0-9]){{1,2}})(?:{_SPACED_HALF})?)$",
         "1970-01-01 $1",
     ),
 }

@@ -12,9 +12,11 @@ MISSING = (
     *("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"),
     *("NaN", "nan", "null", "NULL", "Null"),
 )
+# What a spreadsheet saves in the place of a number that it could not work out.
+ERROR_CELLS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!")
 # Missing, in any letter case, where a number or a time is expected.
 NOT_A_VALUE = (
-    *dict.fromkeys(spelling.lower() for spelling in MISSING),
+    *dict.fromkeys(spelling.lower() for spelling in (*MISSING, *ERROR_CELLS)),
     *("none", "nil", "nat", "n.a.", "missing", "unknown", "undefined", "(null)"),
     *("-", "--", ".", "\u2013", "\u2014", "0000-00-00", "0000-00-00 00:00:00"),
 )

@@ -44,6 +44,7 @@ def test_codes_stay_as_they_are(column, cells):
         (["12%", "7 %"], [12, 7]),
         (["\uff12\uff15\uff0e\uff15", "\uff0d\uff17"], [25.5, -7]),
         (["1.5 kg", "2 kg", "n/a"], [1.5, 2, None]),
+        (["#DIV/0!", "1.5 kg", "#VALUE!", "#N/A", "2 kg"], [None, 1.5, None, None, 2]),
         (["inf", "-1e3", "+.5"], [float("inf"), -1000, 0.5]),
         (["TRUE", "true", "False"], ["true", "true", "false"]),
     ],
@@ -109,6 +110,12 @@ def test_a_time_without_a_year_has_no_weekday(column, cells):
     assert (first["x.hour"], second["x.time"] - first["x.time"]) == (15, 3601)
 
 
+@pytest.mark.parametrize("count", [1, 300])
+def test_a_narrow_space_may_precede_pm(column, count):
+    for cell in ("3/17/2024, 3:04:05\u202fPM", "3:04\u202fPM"):
+        assert values(read(column([cell] * count)), "x.hour") == [15] * count
+
+
 def test_september_may_have_four_letters(column):
     cells = ["17 Sep 2024", "17 Sept 2024", "17 SEPT. 2024", "17 September 2024"]
     moment = datetime.datetime(2024, 9, 17, tzinfo=datetime.UTC)
@@ -137,7 +144,12 @@ def test_ratios_versions_and_durations_stay_apart_though_some_look_like_times(co
 
 @pytest.mark.parametrize(
     ("cell", "remarked"),
-    [("2024-03-17 15:04:05 CST", True), ("17-03-24", True), ("00:11:22:33:44:55", False)],
+    [
+        ("2024-03-17 15:04:05 CST", True),
+        ("2024-03-17T15:04:05+01:00[Europe/Paris]", True),
+        ("17-03-24", True),
+        ("00:11:22:33:44:55", False),
+    ],
 )
 def test_a_time_in_an_unknown_style_is_pointed_out(column, cell, remarked):
     fields = Fields("label")
@@ -251,6 +263,13 @@ def test_an_unknown_name_is_told_with_the_choices():
     message = r"--target 'labels' is not a field .*did you mean 'label'.* x\\x1b, label$"
     with pytest.raises(SettingsError, match=message):
         Fields("labels").check(["x\x1b", "label"])
+
+
+def test_a_name_is_pointed_to_where_it_is_nested():
+    with pytest.raises(SettingsError, match=r"did you mean 'data\.order\.label'"):
+        Fields("label").check(["labels", "data.order.label"])
+    with pytest.raises(SettingsError, match="in the items of a list"):
+        Fields("label").check(["data.0.label", "data.1.label"])
 
 
 def test_the_description_names_kinds_and_ids_once(save):

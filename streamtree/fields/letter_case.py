@@ -11,7 +11,8 @@ MAX_SPELLINGS = 64
 _WORDS = re.compile(r"(?i)(?:[^\W\d_]|[ '_-]){3,50}|no|ok|on|up|ja|s[ií]")
 _MAX_COMPARED = 50  # characters
 # A word is plain, or in full width as East Asian keyboards type it, or has a web page's spaces.
-_FORMS = ({}, {ord(c): ord(c) + 0xFEE0 for c in string.ascii_letters}, {ord(" "): ord("\xa0")})
+_FULL_WIDTH = {ord(letter): ord(letter) + 0xFEE0 for letter in string.ascii_letters}
+_FORMS: tuple[dict[int, int], ...] = ({}, _FULL_WIDTH, {ord(" "): ord("\xa0")})
 _PLAIN = {other: plain for form in _FORMS for plain, other in form.items()}
 
 # Is told of two values that differ only in case, and whether they are read as one.

@@ -1,9 +1,13 @@
 """How people write numbers, missing values and colours."""
 
+import logging
+
 import polars as pl
 
 from streamtree.errors import SettingsError
 from streamtree.formats.cells import shown
+
+log = logging.getLogger(__name__)
 
 COLOUR_CODE = r"\x1b\[[0-9;]*m"
 _SPACES = " \u00a0\u202f"
@@ -46,10 +50,21 @@ def find_decimal_mark(sample: pl.DataFrame, delimiter: str) -> str | None:
         doubtful[mark] = numbers.filter(numbers.str.contains(either_way(mark)))
         votes[mark] = len(numbers) - len(doubtful[mark])
     if any(votes.values()):
-        return "," if votes[","] > votes["."] else "."
+        mark, other = ",." if votes[","] > votes["."] else ".,"
+        if votes[other] and len(doubtful[other]):
+            log.warning(
+                "the numbers have both decimal marks; most have '%s', so %s is read as a whole "
+                "number. If it is a fraction, save the table with one mark, or give --decimal %s",
+                *(mark, shown(doubtful[other][0]), other),
+            )
+        return mark
     # Semicolons are what spreadsheets write where 1.234 is a thousand and more.
-    for mark in ",." if delimiter == ";" else ",":
+    for mark, other in (",.", ".,") if delimiter == ";" else (",.",):
         if len(doubtful[mark]):
+            # A number has one decimal mark at most, so 1,234,567 settles it.
+            millions = rf"^[-+\p{{Sc}} ]*[0-9]{{1,3}}(?:[{mark}][0-9]{{3}}){{2}}$"
+            if cells.str.contains(millions).any():
+                return other
             raise SettingsError(
                 f"the number {shown(doubtful[mark][0])} can be read in two ways; "
                 "name the decimal mark with --decimal . or --decimal ,"

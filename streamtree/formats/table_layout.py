@@ -66,6 +66,7 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
     else:
         has_header = _is_header(top, below)
     units = None
+    may_be_header = not (has_header or options.no_header) and _is_header(top, below)
     if has_header:
         _require_utf8(head[top.start : top.end])
         if below and _holds_units(below[0], below[1:]):
@@ -82,6 +83,8 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
         table.notes = [
             f"no header, so the columns are named 1 to {len(table.names)} (see --columns)"
         ]
+    elif may_be_header:
+        table.notes = ["the first row is read as a record; if it is a header, give --header-line"]
     if units:
         table.notes = [*table.notes, f"line {units.start + 1} holds units, and is skipped"]
     return table

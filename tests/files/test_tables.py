@@ -169,6 +169,28 @@ def test_an_ambiguous_number_is_not_guessed(save, text):
     assert {values(read(save(text), decimal=mark), "a")[0] for mark in ".,"} == {1234, 1.234}
 
 
+@pytest.mark.parametrize("rows", ["1,234;x\n1,234,567;x\n", "1.234;x\n1.234.567;x\n"])
+def test_a_number_in_millions_shows_the_mark(save, rows):
+    assert values(read(save("a;label\n" + rows)), "a") == [1_234, 1_234_567]
+
+
+def test_columns_that_differ_in_their_mark_are_pointed_out(save, caplog):
+    read(save("price;label\n1,5;x\n1.234;x\n"))
+    assert not caplog.messages
+    read(save("price;north;label\n1,5;52.52;x\n2,5;48.137;x\n"))
+    assert "'48.137' is read as a whole number" in caplog.text
+
+
+def test_a_header_that_columns_may_have_left_in_is_pointed_out(save, caplog):
+    caplog.set_level("INFO", "streamtree")
+    read(save("red,yes\nblue,yes\nred,no\n"), columns="a,label")
+    assert not caplog.messages
+    path = save("colour,class\nred,yes\nblue,no\n")
+    assert values(read(path, columns="a,label", header_line=1), "a") == ["red", "blue"]
+    read(path, columns="a,label")
+    assert "if it is a header, give --header-line" in caplog.text
+
+
 def test_another_encoding_gets_a_message_naming_the_option(save):
     path = save(CLEAN.encode("cp1252"))
     assert "--encoding" in rejected(read(path))[2]

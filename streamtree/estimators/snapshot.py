@@ -14,8 +14,10 @@ from streamtree.errors import FormatError, RecordError
 from streamtree.estimators import checksum
 from streamtree.estimators.predictors import ClassPredictor
 from streamtree.estimators.readable import Readable
+from streamtree.views.meanings import reading_extras
 
 if TYPE_CHECKING:
+    from streamtree.base.threshold import Threshold
     from streamtree.fields.raw import RawReader
     from streamtree.model.frames import Frame
     from streamtree.model.learner import Learner
@@ -39,6 +41,7 @@ class Snapshot(ClassPredictor, Readable):
     """Predicts exactly as its model did. Get one from `snapshot()`, `load` or `from_dict`.
 
     A job's snapshot reads raw records and frames as that job did, and takes features by name too.
+    It decides by the job's threshold, if there was one.
     """
 
     def __init__(self, document: dict[str, Any]) -> None:
@@ -69,15 +72,22 @@ class Snapshot(ClassPredictor, Readable):
 
         return RawReader(self._content["fields"], self._content.get("read") or {})
 
+    @functools.cached_property
+    def _threshold(self) -> Threshold | None:
+        from streamtree.base.threshold import Threshold
+
+        with reading_extras():
+            return Threshold.of_run(self._content.get("run", {})) if self._converts else None
+
     @property
     def features_only(self) -> Snapshot:
-        """This snapshot, for records that have been turned into features already."""
+        """The model alone: it takes features, and predicts the likeliest class."""
         return self._twin if self._converts else self
 
     @functools.cached_property
     def _twin(self) -> Snapshot:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _converts=False, _reader=None)
+        vars(twin).update(vars(self), _converts=False, _reader=None, _threshold=None)
         return twin
 
     def features_of(self, record: dict[Any, Any]) -> dict[Any, Any]:
@@ -99,7 +109,9 @@ class Snapshot(ClassPredictor, Readable):
         return {key: value for key, value in self._content.items() if key not in _OWN_KEYS}
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
-        """Return the likeliest class, or the number."""
+        """Return the class, or the number."""
+        if self._threshold:
+            return self.process_one(x, None).prediction
         learner, x = self._learner, self.features_of(x)
         return learner.predict_number(x) if learner.is_regressor else learner.predict_label(x)
 
@@ -108,7 +120,8 @@ class Snapshot(ClassPredictor, Readable):
         return self._learner.predict_probabilities(self.features_of(x))
 
     def process_one(self, x: dict[Any, Any], y: Any, **options: Any) -> Answer:
-        return super().process_one(self.features_of(x), y, **options)
+        answer = super().process_one(self.features_of(x), y, **options)
+        return self._threshold.apply_one(answer) if self._threshold else answer
 
     def debug_one(self, x: dict[Any, Any]) -> str:
         return super().debug_one(self.features_of(x))
@@ -122,7 +135,10 @@ class Snapshot(ClassPredictor, Readable):
         features, reasons = self._reader.frame_of(X)
         if reasons and options.get("strict", True):
             raise RecordError(f"row {min(reasons)}: {reasons[min(reasons)]}")
+        if self._threshold:
+            options["shares"] = True
         _, outcome = super()._process(features, y, **options)
+        outcome = self._threshold.apply(outcome) if self._threshold else outcome
         return given, dataclasses.replace(outcome, refused=outcome.refused | reasons)
 
     def to_bytes(self) -> bytes:

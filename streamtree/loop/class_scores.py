@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streamtree.base.labels import label_key
 from streamtree.base.limits import MAX_CLASSES
 from streamtree.base.outcome import Answer, Label, Outcome
+from streamtree.base.threshold import rarer
 from streamtree.loop.ranking import Ranking
 from streamtree.loop.scores import Scores, running_sums
 
@@ -200,11 +201,6 @@ class ClassScores(Scores):
             self._ranking = ranking
         elif self._codes.keys() == {state.get("ranked"), self._ranked}:
             self._ranking = ranking.flipped()
-
-
-def rarer(keys: Any, counts: dict[str, int]) -> str:
-    """Choose the positive class. On a tie it is `true`, `1` or `yes`, which sort last."""
-    return max(keys, key=lambda key: (-counts.get(key, 0), key))
 
 
 def _ratio(part: Any, whole: Any) -> float | None:

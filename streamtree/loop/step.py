@@ -16,6 +16,7 @@ from streamtree.base.model import Model, TakesFrames
 from streamtree.base.outcome import Answer
 from streamtree.base.output import Output
 from streamtree.base.records import NO_TIME, Merged
+from streamtree.base.threshold import Threshold
 from streamtree.errors import RecordError
 from streamtree.fields import Fields
 from streamtree.loop import saved, starting
@@ -26,7 +27,6 @@ from streamtree.loop.own_model import OwnModel, is_own
 from streamtree.loop.scores import Scores
 from streamtree.loop.settings import Settings
 from streamtree.loop.sheet import Answered, Row, Sheet, interleaved, sheets_of, with_unknown_labels
-from streamtree.loop.threshold import Threshold
 from streamtree.loop.totals import Counts, Totals
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from typing import Any
 from streamtree.base import jsonio
 from streamtree.base.labels import label_text
 from streamtree.base.limits import MAX_NESTING
+from streamtree.base.threshold import Threshold
 from streamtree.errors import RecordError, SettingsError
 from streamtree.estimators.snapshot import Snapshot
 from streamtree.fields.description import listed
 from streamtree.loop.encode import path_text
-from streamtree.loop.threshold import decide
 from streamtree.views.meanings import reading_extras
 
 MAX_BODY_BYTES = 8 * 2**20
@@ -82,8 +82,7 @@ class Responder:
         with reading_extras():
             run = snapshot.extras.get("run", {})
             self.records = float(run.get("records", "nan"))
-            self._positive = run.get("positive")
-            self._threshold = None if self._positive is None else run.get("threshold")
+            self._threshold = Threshold.of_run(run)  # an average of snapshots does not apply it
             # A model from Python may have numbered its features, and JSON's keys are all text.
             names = [each["name"] for each in snapshot._document().get("features", ())]
             self._numbered = {str(name): name for name in names if type(name) is int}
@@ -119,11 +118,10 @@ class Responder:
             raise Refusal(HTTPStatus.BAD_REQUEST, f"{place}{error}") from None
         if record and self._known and self._known.isdisjoint(record):
             self._warn_if_strange(record)
+        answer = self._threshold.apply_one(answer) if self._threshold else answer
         members = {"prediction": answer.prediction}
         if not self._is_regressor:
             shares = answer.probabilities
-            if self._threshold is not None:
-                members["prediction"] = decide(shares, self._positive, self._threshold)
             members["probabilities"] = {label_text(label): shares[label] for label in shares}
         text = jsonio.dumps(members)
         return b'%b,"path":%b}' % (text[:-1], path_text(answer.path).encode()) if explain else text

@@ -4,9 +4,11 @@ import json
 import random
 from pathlib import Path
 
+import polars as pl
 import pytest
 from sklearn import metrics
 
+from streamtree import Snapshot
 from streamtree.files.snapshots import list_snapshots
 from tests.loop.support import command, read_jsonl, run, stream, write_csv, write_jsonl
 
@@ -75,6 +77,13 @@ def test_a_threshold_decides_the_predictions_and_their_scores(named):
         )
         for line in read_jsonl("q"):
             assert (line["prediction"] == "Fraud") == (line["probabilities"]["Fraud"] >= threshold)
+
+    frozen, table = Snapshot.load(list_snapshots("s")[-1]), pl.read_csv("in.csv")
+    chances = frozen.predict_proba_many(table)["Fraud"]
+    assert chances.is_between(0.15, 0.45).any()
+    assert ((said := frozen.predict_many(table)) == "Fraud").equals(chances >= 0.15)
+    assert list(map(frozen.predict_one, table.to_dicts())) == said.to_list()
+    assert (frozen.features_only.predict_many(table) == "Fraud").equals(chances > 0.5)
 
 
 def test_a_threshold_or_a_positive_class_that_cannot_apply_is_named():

@@ -9,7 +9,11 @@ import numpy as np
 
 from streamtree.base.labels import label_key
 from streamtree.base.outcome import Answer, Label, Outcome
-from streamtree.loop.class_scores import rarer
+
+
+def rarer(keys: Any, counts: dict[str, int]) -> str:
+    """Choose the positive class. On a tie it is `true`, `1` or `yes`, which sort last."""
+    return max(keys, key=lambda key: (-counts.get(key, 0), key))
 
 
 def decide(probabilities: dict[Label, float], positive: Any, threshold: float) -> Label | None:
@@ -31,6 +35,14 @@ class Threshold:
         self.probability = probability
         self.positive = positive
         self._counts = Counter(counts)
+
+    @classmethod
+    def of_run(cls, run: dict[str, Any]) -> Threshold | None:
+        """Return the threshold of the job that wrote a snapshot, if it had one."""
+        probability, positive = run.get("threshold"), run.get("positive")
+        return (
+            None if None in (probability, positive) else cls(float(run["threshold"]), positive, {})
+        )
 
     def count(self, label: Label, change: int = 1) -> None:
         key = label_key(label)

@@ -132,9 +132,8 @@ def _unframer(address: str) -> Unframer:
 
 @functools.lru_cache(maxsize=8)
 def _message_format(options: ReadOptions) -> LineFormat:
-    for flag, value in (("--table", options.table), ("--header-line", options.header_line)):
-        if value is not None:
-            raise SettingsError(f"{flag} is for files; a message holds one record")
+    if options.table is not None:
+        raise SettingsError("--table is for files; a message holds one record")
     name = options.format or ("csv" if options.describes_table else "jsonl")
     if options.schema_registry and (name != "jsonl" or options.pattern):
         raise SettingsError("with --schema-registry, each message's schema says how to read it")

@@ -263,10 +263,15 @@ def test_logfmt_may_be_copied_from_a_terminal_or_a_page(save, line):
     assert read(save(line, "app.log")) == [Row({"a": 1, "b": "x y"}, "z", None, None, 1)]
 
 
-@pytest.mark.parametrize("option", [{"table": "Sheet1"}, {"header_line": 2}])
-def test_an_option_for_files_is_refused_for_messages(option):
-    with pytest.raises(SettingsError, match=r"--(table|header-line) is for files"):
-        consume([b"{}"], **option)
+def test_messages_have_no_tables():
+    with pytest.raises(SettingsError, match="--table is for files"):
+        consume([b"{}"], table="Sheet1")
+
+
+def test_a_header_line_skips_no_message():
+    assert consume([b"1,x", b"2,y"], columns="a,label", header_line=1) == consume(
+        [b"1,x", b"2,y"], columns="a,label"
+    )
 
 
 def test_a_pattern_names_the_fields(save):

@@ -93,10 +93,10 @@ def test_table(command):
 
 @flags("cluster", "--header-line", "--table", "--no-header", "--header")
 def test_messages_have_no_header_and_no_tables(command):
-    for flag, value in (("--header-line", 2), ("--table", "first")):
-        refused = command.go(table(), "--columns", NAMES, flag, value)
-        assert refused.status == 2 and flag in refused.log
-    assert "--columns" in command.go(PLAIN, "--no-header").log
+    refused = command.go(table(), "--columns", NAMES, "--table", "first")
+    assert refused.status == 2 and "--table" in refused.log
+    for words in (["--no-header"], ["--header-line", 2]):
+        assert "--columns" in command.go(PLAIN, *words).log
     assert command.scores(PLAIN, *command.undone("--no-header", "--header"))
 
 

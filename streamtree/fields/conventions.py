@@ -47,9 +47,12 @@ class Conventions:
 _shared = functools.lru_cache(maxsize=64)(Conventions)
 
 
-def conventions_of(context: Context) -> Conventions:
-    options = context.options
-    return _shared(context.typed, context.missing, options.missing, context.decimal, options.dates)
+def conventions_of(context: Context, field: str | None = None) -> Conventions:
+    """Return those of a whole input, or of one of its fields."""
+    options, decimal = context.options, context.decimal
+    if field is not None:
+        decimal = context.own_decimals.get(field, decimal)
+    return _shared(context.typed, context.missing, options.missing, decimal, options.dates)
 
 
 def stored_conventions(state: list[Any]) -> Conventions:

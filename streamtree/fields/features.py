@@ -87,10 +87,13 @@ class Features:
 
     def first_kind(self, name: str, value: Cell, context: Context) -> Kind | None:
         """Return the kind that a new field would get from this value, if it gets one."""
-        declared, conventions = self._declared(name, context), conventions_of(context)
+        declared, conventions = self._declared(name, context), conventions_of(context, name)
         if not self.is_read(name) or not tells(value, declared, conventions):
             return None
-        return judge(name, value, declared, conventions)
+        kind = judge(name, value, declared, conventions)
+        if kind.name == NUMERIC and name in context.own_decimals:
+            return kind._replace(decimal=context.own_decimals[name])
+        return kind
 
     def read(self, frame: pl.DataFrame, errors: pl.Series, context: Context) -> pl.DataFrame:
         """Return a batch's features, and learn of the fields that are new in it."""

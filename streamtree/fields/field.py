@@ -68,7 +68,10 @@ class Field:
         self.times = features if kind.name == TIME else tuple(parts)
         self.faces = (self.number, self.category, *self.times)
         self.left_out = frozenset(face for face in self.faces if not is_kept(name, face))
-        self.is_numeric = kind.name == NUMERIC and self.number not in self.left_out
+        # Such fields are read together, under one decimal mark.
+        self.is_numeric = kind.name == NUMERIC and not (
+            kind.decimal or self.number in self.left_out
+        )
         self._has_words = is_kept(name, name)
         self._reads_all_as_text = is_category and not kind.judged
 
@@ -130,7 +133,7 @@ class Field:
             return None
         if kind.name != NUMERIC and IP_ADDRESS.fullmatch(text):
             return None
-        if (number := number_in(text, conventions.decimal, kind.unit)) is None:
+        if (number := number_in(text, kind.decimal or conventions.decimal, kind.unit)) is None:
             return None
         reading = self._of_number(number, conventions)
         if reading and kind.name == CODE and text.isdecimal():

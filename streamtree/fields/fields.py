@@ -220,11 +220,12 @@ class Fields:
                 inner = as_text(column_in(columns, rare, name, len(decoded)))
                 rows = (as_text(target).is_null() & inner.is_not_null()).arg_true()
                 errors = with_reasons(errors, dict.fromkeys(rows, reason))
+        spelled = self._found.get(self.target, self.target)
         if self.regression:
-            labels, reasons = read_amounts(self.target, target, conventions_of(context))
+            labels, reasons = read_amounts(self.target, target, conventions_of(context, spelled))
             errors = with_reasons(errors, reasons)
         else:
-            is_declared = context.kinds.get(self._found.get(self.target, self.target)) == NOMINAL
+            is_declared = context.kinds.get(spelled) == NOMINAL
             labels = self._classes.read(target, errors, context, is_declared=is_declared)
         ids = None if self.id is None else read_ids(column(self.id))
         return Prepared(pl.DataFrame(), labels, ids, errors)

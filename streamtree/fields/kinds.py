@@ -39,6 +39,7 @@ class Kind(NamedTuple):
     # categories, all of a text field's are words, and 012 in a numeric field is 12.
     judged: bool = False
     unit: str = ""  # of the numbers
+    decimal: str = ""  # their mark, if it is not that of the other fields
     order: str = ""  # of day and month, where dates can be read both ways
     style: str = ""  # of a timestamp that is written in one of `times.STYLES`
     keeps_na: bool = False  # NA is a category, as one code among others

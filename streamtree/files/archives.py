@@ -18,7 +18,7 @@ from streamtree.errors import SettingsError, StreamtreeError
 from streamtree.files.chunks import DAMAGE, unpacked
 from streamtree.formats.cells import shown
 from streamtree.formats.options import ReadOptions
-from streamtree.formats.spellings import find_decimal_mark
+from streamtree.formats.spellings import find_decimal_marks
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def open_archive(file: BinaryIO, start: bytes, options: ReadOptions) -> Unpacked
     first = list(islice(rows, _ROWS_AT_ONCE))
     # Numbers that were typed in as text have a mark, which the real ones must then share.
     texts = pl.Series([cell for row in first for cell in row if type(cell) is str], dtype=pl.String)
-    decimal = options.decimal or find_decimal_mark(texts.to_frame(), ",") or "."
+    decimal = options.decimal or find_decimal_marks(texts.to_frame(), ",")[0] or "."
     return Unpacked(_as_csv(chain(first, rows), decimal), decimal=decimal)
 
 

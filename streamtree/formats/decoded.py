@@ -41,6 +41,8 @@ class Context:
     missing: tuple[str, ...] | None = None
     # The decimal mark, or None if nothing shows which it is.
     decimal: str | None = "."
+    # The marks of the fields that have another.
+    own_decimals: Mapping[str, str] = field(default_factory=dict)
     # The input's first good records. A topic has none: what is there at the start is chance.
     sample: pl.DataFrame | None = None
 

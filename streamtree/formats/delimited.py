@@ -16,7 +16,7 @@ from streamtree.formats.cells import shown
 from streamtree.formats.decoded import Context
 from streamtree.formats.dialect import Dialect
 from streamtree.formats.line_format import Framed, LineFormat, lenient
-from streamtree.formats.spellings import find_decimal_mark
+from streamtree.formats.spellings import find_decimal_marks
 
 # Room for a target and an id beside the features.
 MAX_COLUMNS = MAX_FEATURES + 2
@@ -192,8 +192,9 @@ class Delimited(Table):
         self._totals_are_data = any(row < len(sample) - 1 for row in totals)
         if totals and not self._totals_are_data:
             sample = sample.head(-1)
-        mark = self.context.options.decimal or find_decimal_mark(sample, self.dialect.delimiter)
-        self.context = replace(self.context, sample=sample, decimal=mark)
+        given = self.context.options.decimal
+        mark, own = (given, {}) if given else find_decimal_marks(sample, self.dialect.delimiter)
+        self.context = replace(self.context, sample=sample, decimal=mark, own_decimals=own)
 
 
 def _totals(fields: pl.DataFrame) -> list[int]:

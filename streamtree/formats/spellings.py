@@ -1,13 +1,9 @@
 """How people write numbers, missing values and colours."""
 
-import logging
-
 import polars as pl
 
 from streamtree.errors import SettingsError
 from streamtree.formats.cells import shown
-
-log = logging.getLogger(__name__)
 
 COLOUR_CODE = r"\x1b\[[0-9;]*m"
 _SPACES = " \u00a0\u202f"
@@ -36,28 +32,32 @@ def either_way(mark: str) -> str:
     return rf"^[^0-9.,]*[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}[^0-9.,]*$"
 
 
-def find_decimal_mark(sample: pl.DataFrame, delimiter: str) -> str | None:
-    """Return the mark that most of a table's numbers show, or None if none has a fraction."""
+def find_decimal_marks(sample: pl.DataFrame, delimiter: str) -> tuple[str | None, dict[str, str]]:
+    """Return the mark that most of a table's numbers show, or None if none has a fraction.
+
+    Beside it, return the mark of each column that shows only the other, as pasted ones may.
+    """
     if sample.is_empty():
-        return None
+        return None, {}
     cells = pl.concat(sample.get_columns()).alias("").str.strip_chars()
-    votes, doubtful = {}, {}
+    showing, doubtful = {}, {}
     for mark, other in (".,", ",."):
         whole = rf"(?:[0-9]+|{grouped(other + _SPACES)})"
-        numbers = cells.filter(
-            cells.str.contains(rf"^[-+\p{{Sc}} ]*{whole}[{mark}][0-9]+[%\p{{Sc}} ]*$")
-        )
-        doubtful[mark] = numbers.filter(numbers.str.contains(either_way(mark)))
-        votes[mark] = len(numbers) - len(doubtful[mark])
-    if any(votes.values()):
-        mark, other = ",." if votes[","] > votes["."] else ".,"
-        if votes[other] and len(doubtful[other]):
-            log.warning(
-                "the numbers have both decimal marks; most have '%s', so %s is read as a whole "
-                "number. If it is a fraction, save the table with one mark, or give --decimal %s",
-                *(mark, shown(doubtful[other][0]), other),
-            )
-        return mark
+        number = rf"^[-+\p{{Sc}} ]*{whole}[{mark}][0-9]+[%\p{{Sc}} ]*$"
+        places = cells.str.contains(number).arg_true()
+        is_doubtful = (numbers := cells.gather(places)).str.contains(either_way(mark))
+        doubtful[mark] = numbers.filter(is_doubtful)
+        showing[mark] = places.filter(~is_doubtful) // sample.height  # the column of each
+    if not any(map(len, showing.values())):
+        return _mark_of_doubtful(cells, doubtful, delimiter), {}
+    mark, other = ",." if len(showing[","]) > len(showing["."]) else ".,"
+    names, apart = sample.columns, set(showing[other].unique()) - set(showing[mark].unique())
+    return mark, {names[column]: other for column in apart}
+
+
+def _mark_of_doubtful(
+    cells: pl.Series, doubtful: dict[str, pl.Series], delimiter: str
+) -> str | None:
     # Semicolons are what spreadsheets write where 1.234 is a thousand and more.
     for mark, other in (",.", ".,") if delimiter == ";" else (",.",):
         if len(doubtful[mark]):

@@ -174,11 +174,13 @@ def test_a_number_in_millions_shows_the_mark(save, rows):
     assert values(read(save("a;label\n" + rows)), "a") == [1_234, 1_234_567]
 
 
-def test_columns_that_differ_in_their_mark_are_pointed_out(save, caplog):
-    read(save("price;label\n1,5;x\n1.234;x\n"))
-    assert not caplog.messages
-    read(save("price;north;label\n1,5;52.52;x\n2,5;48.137;x\n"))
-    assert "'48.137' is read as a whole number" in caplog.text
+@pytest.mark.parametrize("times", [1, 300])
+@pytest.mark.parametrize("marks", [",.", ".,"])
+def test_a_column_may_have_its_own_mark(save, marks, times):
+    rows = "1,5;52.52;x\n2,5;48.137;x\n1.234;1,234;x\n".translate(str.maketrans(",.", marks))
+    found = read(save("price;north;label\n" + rows * times))
+    assert values(found, "price") == [1.5, 2.5, 1234] * times
+    assert values(found, "north") == [52.52, 48.137, 1234] * times
 
 
 def test_a_header_that_columns_may_have_left_in_is_pointed_out(save, caplog):

@@ -156,6 +156,9 @@ class ConfluentClient:
         committed = confluent.IsolationLevel.READ_COMMITTED
         with self._asking():
             found = self._answers(self._admin.list_offsets, asked, isolation_level=committed)
+            # This is all that librdkafka says when a leader has not answered in time.
+            if any(answer.offset == confluent.OFFSET_INVALID for answer in found.values()):
+                raise Unavailable(f"no answer about the offsets of {topic}")
         return {place.partition: answer.offset for place, answer in found.items()}
 
     def committed(self, topic: str) -> Offsets:

@@ -12,6 +12,7 @@ published. There are four kinds of entry:
 
 import collections
 import contextlib
+import logging
 import threading
 import time
 import uuid
@@ -40,6 +41,8 @@ WATCH_SECONDS = 0.5
 _CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
 Entry = dict[str, Any]
+
+log = logging.getLogger(__name__)
 
 
 class Fenced(StreamtreeError):
@@ -172,8 +175,10 @@ class Journal:
         overdue = time.monotonic() + REQUEST_SECONDS
         while thread.is_alive() and time.monotonic() < deadline:
             thread.join(0.1)
-            if time.monotonic() >= overdue:
+            if time.monotonic() >= overdue and not self._stop.waiting_for:
                 self._stop.waiting_for = "Kafka"
+                log.warning("waiting for Kafka: a transaction has had no answer yet")
+            # Not `grace_ends`: a slow batch may have used that up, though the broker is healthy.
             if self._stop.requested:
                 deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
         if thread.is_alive() or failures:

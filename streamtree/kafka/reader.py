@@ -158,7 +158,7 @@ class TopicReader:
             p: max(end, self._ends.get(p, 0)) for p, end in heard.items() if end is not None
         }
         behind = [max(ends[p] - at, 0) for p, at in self.offsets().items() if p in ends]
-        return sum(behind) if behind and not self.unreachable else None
+        return sum(behind) if behind and not (self.unreachable or self._stop.waiting_for) else None
 
     def take(self, limit: int, wait: float, ends: Offsets | None = None) -> list[Message]:
         """Return up to `limit` messages, all below `ends`, waiting only for the first."""
@@ -327,7 +327,7 @@ class TopicReader:
             self._ends = self._client.log_offsets(self.topic, self._fetched, end=True)
             if self.unreachable:
                 log.info("Kafka answers again")
-                self.unreachable = False
+                self.unreachable, self._stop.waiting_for = False, None
         except Unavailable as error:
             self._note_outage(error)
         self._refresh_at = time.monotonic() + REFRESH_SECONDS
@@ -349,7 +349,7 @@ class TopicReader:
     def _note_outage(self, error: Unavailable) -> None:
         if not self.unreachable:
             log.warning("waiting for Kafka: %s", error)
-        self.unreachable = True
+        self.unreachable, self._stop.waiting_for = True, "Kafka"
 
     def close(self) -> None:
         """Drop the consumer. The next fetch makes one, at the same offsets."""

@@ -62,7 +62,9 @@ class Bookmarks(BaseSink):
         self._topics = {topic.name for topic in frame.topics}
         self._stop = quix.Stopping(app)
         self._marks: dict[int, dict[str, Mark]] = defaultdict(dict)  # by partition, then topic
+        self._unmarked: set[int] = set()  # only the group knows where these begin
         self._context.sink_manager.register(self)
+        quix.every_poll(frame, self._mark_beginnings)
         quix.recover_whole_changelogs(app)
         quix.wrap_rebalance(app, "assign", self._assign)
 
@@ -80,7 +82,16 @@ class Bookmarks(BaseSink):
                 raise Unavailable(f"partition {at.partition} of {at.topic} has been truncated")
             offset = taken[at.topic, at.partition] + 1
             self._marks[at.partition][at.topic] = Mark(offset, epoch, last.topic_id)
-        for partition in {partition for _, partition in taken}:
+        self._write({partition for _, partition in taken})
+
+    def _mark_beginnings(self) -> None:
+        """A partition that stays quiet must not be given a later end when the group expires."""
+        if self._unmarked and not self._context.state_manager.recovery_required:
+            unmarked, self._unmarked = self._unmarked, set()
+            self._write(unmarked & {at.partition for at in self._context.consumer.assignment()})
+
+    def _write(self, partitions: set[int]) -> None:
+        for partition in partitions:
             store = self._context.checkpoint.get_store_transaction(
                 self._stream_id, partition, self._store
             )
@@ -116,6 +127,7 @@ class Bookmarks(BaseSink):
         searches = {p: _Search({t for t in self._topics if p not in group[t]}) for p in partitions}
         ends = self._client.log_offsets(self._changelog, partitions, end=True)
         look_back(self._client, self._changelog, ends, lambda m: searches[m[0]].see(m), self._stop)
+        self._unmarked = {p for p, each in searches.items() if not each.marks}
         found: dict[int, dict[str, Mark]] = defaultdict(dict)
         for topic in self._topics:
             marks = {p: each.marks[topic] for p, each in searches.items() if topic in each.marks}

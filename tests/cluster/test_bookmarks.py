@@ -72,6 +72,7 @@ def test_a_new_job_starts_where_it_is_told_and_an_old_one_where_it_was(cluster, 
     producer.flush(60)
     flags = ("--start", "end" if start == "end" else now - datetime.timedelta(minutes=3.5))
     assert cluster.run(*flags).summary["records"] == (0 if start == "end" else 3)
+    cluster.broker.delete_group(cluster.name)
     cluster.feed(50)
     assert cluster.run(*flags).summary["records"] == 50
 

@@ -108,7 +108,7 @@ class Models:
                 self._open(partition, inbox)
             self._stamps[partition] = uuid.uuid4().bytes
             store.set_bytes(b"stamp", self._stamps[partition], _OWN)
-        self._load([id for id in inbox if id not in self.held], stores)
+        self._load(inbox, stores)
         models = list(map(self.held.__getitem__, inbox))
         before = [held.tally for held in models]
         sheets = self._runner.run([(self.held[id].step, own) for id, own in inbox.items()])
@@ -180,7 +180,8 @@ class Models:
             except SettingsError as error:
                 log.warning("so far, %s", error)
 
-    def _load(self, ids: list[ModelId], stores: dict[int, StateStore]) -> None:
+    def _load(self, inbox: Inbox, stores: dict[int, StateStore]) -> None:
+        ids = [id for id in inbox if id not in self.held]
         replays: Work = []
         for id in ids:
             store, settings = stores[id[0]], self._settings_of[id[0]]
@@ -190,7 +191,7 @@ class Models:
             step = warm or self._origins.blank(settings)
             if is_stored:
                 replays.append((step, history.load(store, step)))
-            self.totals.newcomers += not (is_stored or warm)
+            self.totals.newcomers += not (is_stored or warm) and inbox[id][0][0] == RECORDS
             step.explain = False
             self.held[id] = Held(step, history, needs_image=warm is not None)
         self._runner.run(replays)  # their answers were published when the messages were first seen

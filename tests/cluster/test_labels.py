@@ -119,7 +119,8 @@ def test_labels_under_other_keys_are_named_as_the_cause():
     bench, pairs = Bench(), keyed_stream(200, [b"a", b"b"])
     bench.feed([(key, support.unlabelled(record)) for key, record in pairs])
     bench.feed([(r["id"].encode(), support.label_of(r)) for _, r in pairs], "labels")
-    assert "its record's key" in "".join(bench.models.totals.warnings())
+    warnings = "".join(bench.models.totals.warnings(final=True))
+    assert "its record's key" in warnings and "--per partition" not in warnings
 
 
 @pytest.mark.parametrize(("before", "after"), [(50, 0), (500, 0), (500, 500)])

@@ -34,8 +34,13 @@ def test_each_key_gets_its_own_model(broker, tmp_path):
     }
 
     pairs = [(k, r | {"z": r["x"]}) for k, r in keyed_stream(400, [*keys, b"new"], seed=1)]
+    producer = broker.producer()
+    for key in keys:
+        producer.produce(fresh, b'{"id": "too early"}', key, timestamp=1_000)
+    assert producer.flush(60) == 0
     send(broker, fresh, pairs)
-    result = support.command("predict", trees, broker.address(fresh), "--until-end")
+    words = ["--start", "2020-01-01T00:00:00Z", "--until-end"]
+    result = support.command("predict", trees, broker.address(fresh), *words)
     assert result.status == 0, result.log
     lines = {line["id"]: line for line in map(json.loads, result.out.splitlines())}
     assert sorted(line["record"] for line in lines.values()) == list(range(1, 401))

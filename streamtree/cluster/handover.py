@@ -25,6 +25,8 @@ class Listener(Protocol):
     def revoking(self) -> None:
         """Finish all work. The commit that follows is the last before the partitions go."""
 
+    def lost(self) -> None: ...
+
 
 def watch_rebalances(app: Application, topic: str, listener: Listener) -> None:
     """Tell `listener` which partitions of `topic` are ours."""
@@ -43,7 +45,7 @@ def watch_rebalances(app: Application, topic: str, listener: Listener) -> None:
         # Quix would keep it, and commit it after rejoining, over the new owner's work.
         quix.abandon_checkpoint(app)
         inner(consumer, places)
-        listener.assigned(set())
+        listener.lost()
 
     for event, wrapper in (("assign", assign), ("revoke", revoke), ("lost", lose)):
         quix.wrap_rebalance(app, event, wrapper)

@@ -7,7 +7,6 @@ import functools
 import importlib.metadata
 import inspect
 import operator
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -150,19 +149,8 @@ class Stopping(Stop):
         return self._event.is_set()
 
 
-def stop_with(app: Application, stop: Stop) -> None:
-    """Have the application's signals also raise a flag that outlives it."""
-
-    def request(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        stop.requested = True
-        app.stop()
-
-    def install() -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, request)
-
-    vars(app)["_setup_signal_handlers"] = install
+def leave_signals_alone(app: Application) -> None:
+    vars(app)["_setup_signal_handlers"] = lambda: None
 
 
 class DeferredStep(TransformFunction):

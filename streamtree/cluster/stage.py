@@ -164,3 +164,7 @@ class Stage(BaseSink):
         # Left to Quix, this flush would run in a thread that it abandons after a while.
         self._finish_all(leaving=True)
         self.partitions = None
+
+    def lost(self) -> None:
+        self.partitions = None
+        self.models.keep_only(())

@@ -29,15 +29,15 @@ class Status:
         self._name = job_name(settings)
         self._progress = Progress(settings, stop)
         self._progress.start(self.totals)
+        self.joining()
+
+    def joining(self) -> None:
         self._progress.health.hindrance = _JOINING
 
-    def is_due(self) -> bool:
-        return self._progress.is_due()
-
-    def update(self, models: Models, consumer: BaseConsumer, places: list[Place]) -> None:
-        self._progress.health.hindrance = None
-        gauges = {"models": len(models.held), "partitions": len({at[1] for at in places})}
-        self._progress.update(self.totals, _lag(consumer, places), gauges)
+    def update(self, models: Models, partitions: set[int] | None, lag: int | None) -> None:
+        self._progress.health.hindrance = _JOINING if partitions is None else None
+        gauges = {"models": len(models.held), "partitions": len(partitions or ())}
+        self._progress.update(self.totals, lag, gauges)
 
     def check_rejects(self) -> None:
         if not self.totals.settings.skip_bad:
@@ -55,32 +55,32 @@ class Status:
         self._progress.close()
 
 
-def _positions(consumer: BaseConsumer, places: list[Place]) -> list[TopicPartition]:
-    return consumer.position([TopicPartition(*place) for place in places])
+class Standing:
+    """How far a worker has got in its partitions. `buffered` are offsets read but not yet taken."""
 
+    def __init__(
+        self, consumer: BaseConsumer, places: list[Place], buffered: dict[Place, int]
+    ) -> None:
+        self._consumer, self._places = consumer, places
+        read = _offsets(consumer.position([TopicPartition(*place) for place in places]))
+        self._next = read | buffered  # lacks the partitions that have given no message
 
-def _lag(consumer: BaseConsumer, places: list[Place]) -> int:
-    started = [at for at in _positions(consumer, places) if at.offset >= 0]
-    return sum(
-        max(consumer.get_watermark_offsets(at, cached=True)[1] - at.offset, 0) for at in started
-    )
-
-
-class Ends:
-    """For --until-end: where the input's partitions ended when the worker started."""
-
-    def __init__(self, ends: dict[Place, int]) -> None:
-        self._ends = ends
-        self.seen: dict[Place, int] = {}  # the last offset that was handed to the stage
-
-    def reached(self, consumer: BaseConsumer, places: list[Place], *, idle: bool) -> bool:
-        behind = [at for at in places if self.seen.get(at, -1) + 1 < self._ends.get(at, 0)]
-        if not behind or not idle:
-            return not behind
-        # The rest may be transaction markers, or have been read by another worker.
-        positions = _positions(consumer, behind)
-        committed = consumer.committed(_positions(consumer, behind), REQUEST_SECONDS)
-        return all(
-            max(at.offset, done.offset) >= self._ends[place]
-            for place, at, done in zip(behind, positions, committed, strict=True)
+    def lag(self) -> int:
+        watermarks = self._consumer.get_watermark_offsets
+        return sum(
+            max(watermarks(TopicPartition(*place), cached=True)[1] - offset, 0)
+            for place, offset in self._next.items()
         )
+
+    def has_reached(self, ends: dict[Place, int]) -> bool:
+        behind = [at for at in self._places if self._next.get(at, 0) < ends.get(at, 0)]
+        if not behind or any(at in self._next for at in behind):
+            return not behind
+        # An earlier worker may have read these.
+        asked = [TopicPartition(*place) for place in behind]
+        committed = _offsets(self._consumer.committed(asked, REQUEST_SECONDS))
+        return all(committed.get(at, 0) >= ends[at] for at in behind)
+
+
+def _offsets(places: list[TopicPartition]) -> dict[Place, int]:
+    return {(at.topic, at.partition): at.offset for at in places if at.offset >= 0}

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -22,12 +23,13 @@ from streamtree.cluster import quix
 from streamtree.cluster.bookmarks import Bookmarks
 from streamtree.cluster.ordering import RankedBuffer
 from streamtree.cluster.stage import CHORE_SECONDS, Stage
-from streamtree.cluster.status import Ends, Place, Status
+from streamtree.cluster.status import Place, Standing, Status
 from streamtree.errors import SettingsError, StreamtreeError, Unavailable
 from streamtree.kafka.client import MAX_MESSAGE_BYTES, Client, Message, OffsetGone
 from streamtree.kafka.confluent_client import PARTITIONER, translate
 from streamtree.kafka.options import client_options
 from streamtree.kafka.publisher import Destinations
+from streamtree.kafka.reader import REFRESH_SECONDS
 from streamtree.loop.identity import job_name
 from streamtree.loop.places import open_cluster
 from streamtree.loop.settings import Settings
@@ -64,12 +66,12 @@ def run_worker(settings: Settings) -> dict[str, Any]:
         client = stack.enter_context(open_cluster(settings))
         assert client is not None
         folder = settings.checkpoint or stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="streamtree-state-")
+            tempfile.TemporaryDirectory(prefix="streamtree-state-", ignore_cleanup_errors=True)
         )
         status = stack.enter_context(contextlib.closing(Status(settings, stop)))
         worker = Worker(settings, client, folder, status, stop)
         log.info("running as a worker of the job %s", worker.name)
-        patiently(worker.run, stop)
+        worker.supervise()
         if not stop.requested:
             status.check_rejects()
         return status.summary() | {"name": worker.name}
@@ -88,7 +90,7 @@ class Worker:
         sides = {RECORDS: settings.source, LABELS: settings.labels}
         self._topics = {side: parse_address(at[0]).topic for side, at in sides.items() if at}
         self._sides = {topic: side for side, topic in self._topics.items()}
-        self._ends = Ends(patiently(self._find_ends, stop))
+        self._ends = patiently(self._find_ends, stop)
 
     def _find_ends(self) -> dict[Place, int]:
         ends: dict[Place, int] = {}
@@ -104,10 +106,41 @@ class Worker:
             ends |= {(topic, number): end for number, end in last.items() if end > first[number]}
         if len(counts) > 1:
             raise SettingsError("--labels needs a topic with as many partitions as the records'")
+        self._partitions = counts.pop()
         return ends
 
-    def run(self) -> None:
+    def supervise(self) -> None:
+        """Work on a thread that can be left behind: Quix waits minutes for a broker that hangs.
+
+        This one takes the signals, and asks the brokers whether they are there, as Quix never does.
+        """
+        failures: list[BaseException] = []
+
+        def work() -> None:
+            try:
+                patiently(self._run, self._stop)
+            except BaseException as error:
+                failures.append(error)
+
+        def ask() -> None:
+            if thread.is_alive():
+                self._client.log_offsets(self._topics[RECORDS], range(self._partitions), end=True)
+
+        (thread := threading.Thread(target=work, daemon=True)).start()
+        ask_at = time.monotonic() + REFRESH_SECONDS
+        while thread.is_alive():
+            if self._stop.requested and hasattr(self, "_app"):
+                self._app.stop()
+            if time.monotonic() >= ask_at:
+                patiently(ask, self._stop)
+                ask_at = time.monotonic() + REFRESH_SECONDS
+            thread.join(POLL_SECONDS)
+        if failures:
+            raise failures[0]
+
+    def _run(self) -> None:
         """Join the group and work. Raise `Unavailable` if joining again may help."""
+        self._status.joining()
         for topic in self._sides:
             if not self._client.describe(topic):  # Quix would create it
                 raise Unavailable(f"the topic {topic} is missing")
@@ -119,18 +152,19 @@ class Worker:
             ]
             frame = frames[0] if len(frames) == 1 else frames[0].concat(frames[1])
             quix.check_hooks(self._app, frame)
-            quix.stop_with(self._app, self._stop)
+            quix.leave_signals_alone(self._app)
             self._stage = Stage(
                 self._app, frame, self._settings, topics=self._topics, client=self._client
             )
-            self._buffer = quix.wrap_buffer(self._app, lambda own: RankedBuffer(own, self._ranks))
+            self._buffer = quix.wrap_buffer(
+                self._app, lambda own: RankedBuffer(own, self._ranks, self._stable_ends)
+            )
             Bookmarks(self._app, frame, "models", self._client, self._settings)
             frame.update(self._accept, metadata=True)
             quix.every_poll(frame, self._between_messages)
             self._consumer = frame.processing_context.consumer
             self._stage.models.totals = self._status.totals
-            self._ends.seen.clear()
-            self._heard, self._check_at = False, 0.0
+            self._check_at = 0.0
             self._app.run()
 
     def _application(self) -> Application:
@@ -165,29 +199,33 @@ class Worker:
         ]
         return self._stage.models.reader.ranks(self._sides[topic], messages)
 
+    def _stable_ends(self, places: list[Place]) -> dict[Place, int]:
+        ends: dict[Place, int] = {}
+        with contextlib.suppress(Unavailable):  # the next poll asks again
+            for topic in {topic for topic, _ in places}:
+                numbers = [number for own, number in places if own == topic]
+                found = self._client.log_offsets(topic, numbers, end=True)
+                ends |= {(topic, number): end for number, end in found.items()}
+        return ends
+
     def _accept(self, value: bytes | None, key: bytes | None, timestamp: int, headers: Any) -> None:
         context = message_context()
         topic, partition, offset = context.topic, context.partition, context.offset
         message = (partition, offset, key, value, timestamp, headers, context.leader_epoch)
         self._stage.accept(self._sides[topic], message)
-        self._ends.seen[topic, partition] = offset
-        self._heard = True
 
     def _between_messages(self) -> None:
         if (now := time.monotonic()) < self._check_at:
             return
-        idle = not (self._heard or self._buffer.held)
-        self._heard, self._check_at = False, now + CHORE_SECONDS
-        if self._stop.requested:  # before Quix took the signals over
-            self._app.stop()
-        partitions, models = self._stage.partitions, self._stage.models
-        if partitions is None:
-            return
-        places = [(topic, partition) for topic in self._sides for partition in partitions]
-        if self._status.is_due():
-            self._status.update(models, self._consumer, places)
-        if self._settings.until_end and self._ends.reached(self._consumer, places, idle=idle):
-            self._app.stop()
+        self._check_at = now + CHORE_SECONDS
+        partitions, lag = self._stage.partitions, None
+        if partitions is not None and not self._stop.waiting_for:
+            places = [(topic, partition) for topic in self._sides for partition in partitions]
+            standing = Standing(self._consumer, places, self._buffer.first_offsets())
+            lag = standing.lag()
+            if self._settings.until_end and standing.has_reached(self._ends):
+                self._app.stop()
+        self._status.update(self._stage.models, partitions, lag)
 
 
 @contextlib.contextmanager

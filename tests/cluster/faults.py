@@ -4,7 +4,6 @@ After SIGUSR1, it sends itself SIGNAL at its next commit, when the predictions a
 entries have reached the broker and the transaction is still open.
 """
 
-import os
 import signal
 import sys
 
@@ -20,7 +19,7 @@ def strike_then_commit(producer, positions, *args, **kwargs):
     if armed and positions:
         armed.clear()
         print("struck", file=sys.stderr, flush=True)
-        os.kill(os.getpid(), signal.Signals[sys.argv[1]])
+        signal.raise_signal(signal.Signals[sys.argv[1]])
     commit(producer, positions, *args, **kwargs)
 
 

@@ -97,6 +97,27 @@ def test_on_a_tie_the_record_goes_first_and_the_models_are_saved_at_the_end(clus
     assert streamtree.ITIClassifier.load(tmp_path / "m/k.model").stats["records_held"] == 60
 
 
+def test_open_transactions_hold_up_neither_records_nor_labels(cluster):
+    broker, records = cluster.broker, support.stream(60)
+    labels = broker.topic("labels", partitions=4)
+    cluster.send([(b"k", support.unlabelled(record)) for record in records], partition=0)
+    cluster.send([(b"k", support.label_of(record)) for record in records], labels, partition=0)
+    producer = broker.producer(
+        **{"transactional.id": broker.name("writer"), "transaction.timeout.ms": 600_000}
+    )
+    producer.init_transactions(60)
+    for ends in (True, False):
+        producer.begin_transaction()
+        for topic in (cluster.input, labels):
+            producer.produce(topic, b"never committed", partition=0)
+        assert producer.flush(60) == 0
+        if ends:
+            producer.abort_transaction(60)
+    summary = cluster.start("--labels", broker.address(labels), "--until-end").wait().summary
+    producer.abort_transaction(60)
+    assert (summary["records"], summary["learned"], summary["rejected"]) == (60, 60, 0)
+
+
 def test_a_worker_goes_on_with_the_users_own_model_from_its_changelog(cluster):
     flags = ("--model", "tests.loop.own_models:hoeffding", "--until-end")
     words = cluster.arguments(*flags)

@@ -27,7 +27,7 @@ class Polled:
                 side, [(0, 0, None, b"", m.timestamp()[1], None, None) for m in own]
             )
 
-        self.buffer = RankedBuffer(InternalConsumerBuffer(), ranks)
+        self.buffer = RankedBuffer(InternalConsumerBuffer(), ranks, lambda places: {})
         self.buffer.assign_partitions(PARTITIONS)
 
     def poll(self, side, count, *, markers=0):
@@ -66,10 +66,12 @@ def test_a_record_that_only_a_marker_follows_is_not_kept_waiting():
 def test_a_held_record_that_is_read_again_comes_once(why):
     polled = Polled([1, 2, 3], [])
     assert polled.poll("records", 2) == [("records", 0)]
+    assert polled.buffer.first_offsets() == {("records", 0): 1}
     if why == "seek":
         polled.buffer.clear("records", 0)
     else:
         polled.buffer.revoke_partitions(PARTITIONS)
         polled.buffer.assign_partitions(PARTITIONS)
+    assert polled.buffer.first_offsets() == {}
     polled.read["records"] = 1
     assert polled.poll("records", 2) == [("records", 1), ("records", 2)]

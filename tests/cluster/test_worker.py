@@ -16,6 +16,7 @@ from quixstreams.sinks import BatchingSink, SinkBackpressureError
 import streamtree
 from streamtree.base.stop import stop_on_signals
 from streamtree.cluster import predict_then_learn
+from streamtree.cluster.stage import Stage
 from streamtree.errors import SettingsError
 from tests.cluster.support import check_against_oracle, keyed_stream
 from tests.cluster.workers import KEYS
@@ -88,6 +89,21 @@ def test_labels_come_from_a_second_topic(cluster):
     assert (summary["predicted"], summary["labels"], summary["learned"]) == (600, 600, 600)
     shown = support.command("show", cluster.broker.address(cluster.snapshots), "--key", "tenant-1")
     assert shown.status == 0 and "x" in shown.out
+
+
+def test_the_end_is_seen_while_another_partition_is_busy(cluster, monkeypatch):
+    """The partitions that an earlier worker finished give this one no message."""
+    cluster.feed(100)
+    assert cluster.run().status == 0
+    accept = Stage.accept
+
+    def send_another(stage, side, message):
+        accept(stage, side, message)
+        cluster.feed(1, KEYS[:1])
+
+    cluster.feed(1, KEYS[:1])
+    monkeypatch.setattr(Stage, "accept", send_another)
+    assert cluster.run().summary["records"] >= 1
 
 
 def test_a_model_larger_than_a_message_is_recovered(cluster):

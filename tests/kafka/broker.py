@@ -162,9 +162,11 @@ class LocalBroker(Broker):
     def kill(self):
         """End it as a crash does. The script would stop it in good order."""
         if self._process and self._process.poll() is None:
-            pid = Path(self._environment["KAFKA_LOCAL_DIR"], "kafka.pid").read_text()
-            os.kill(int(pid), signal.SIGKILL)
+            self.signal(signal.SIGKILL)
             self._process.wait()
+
+    def signal(self, number):
+        os.kill(int(Path(self._environment["KAFKA_LOCAL_DIR"], "kafka.pid").read_text()), number)
 
 
 class ContainerBroker(Broker):

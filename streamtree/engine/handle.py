@@ -131,9 +131,9 @@ class Engine:
     def call(self, operation: int, number: float = 0, target: float = 0.0) -> None:
         self.operate(self.address, operation, 0, target, number)
 
-    def call_unlocked(self, operation: int, number: float = 0, target: float = 0.0) -> None:
+    def call_unlocked(self, operation: int, number: int = 0) -> None:
         """Call the engine while other threads run."""
-        if self._operate_unlocked(self.address, operation, 0, target, number) != operations.DONE:
+        if self._operate_unlocked(self.address, operation, 0, 0.0, number) != operations.DONE:
             raise MemoryError("the tree cannot grow")
 
     def hash_of(self, value: Any) -> int:

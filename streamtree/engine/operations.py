@@ -30,7 +30,7 @@ from streamtree.engine.weighing import fits_unit
 TRY_PREDICT, TRY_ANSWER, TRY_LEARN = range(3)
 # Like those, these read a dict.
 ANSWER, LEARN, FIND = range(3, 6)
-# A batch is run whole, or in three steps, of which the last two may run in threads side by side.
+# A batch is run whole, or in three steps, of which the second has a thread for each tree.
 RUN, ADMIT, RUN_TREE, COMBINE = range(6, 10)
 FORGET, RELABEL, SETTLE, COMPACT, COUNT, ARRANGE = range(10, 16)
 KEEP_NEWEST, FREE_CLASS, DISCARD_SEARCH, MEND = range(16, 20)
@@ -68,15 +68,15 @@ def _needs_answer(intake: Intake, at: int, is_helped: bool) -> bool:
 
 
 @kernel
-def _combine_batch(model: Model, start: int, stop: int) -> None:
-    """Conclude, and teach the helpers, once each tree has run through these records."""
-    intake, record, is_helped = model.intake, model.record, model.helpers.is_on
-    for at in range(start, stop):
+def _combine_batch(model: Model) -> None:
+    """Conclude, and teach the helpers, once each tree has run through the batch."""
+    intake, first, is_helped = model.intake, model.trees[0], model.helpers.is_on
+    for at in range(intake.start, intake.stop):
         if not _needs_answer(intake, at, is_helped):
             continue
         if is_helped:
-            take_record(model.store, intake, at, record)
-        row = at * model.store.n_trees
+            take_record(first, intake, at)
+        record, row = first.work.record, at * model.store.n_trees
         intake.winners[at] = conclude(model, record, intake.answers, row, intake.asked[at])
         if intake.weights[at] and prepare_lesson(model, record, intake.targets[at]):
             give_lesson(model, intake.targets[at], intake.weights[at])
@@ -88,10 +88,10 @@ def _run_batch(model: Model) -> None:
     if store.frozen:
         for number in range(store.n_trees):
             answer_batch(model.trees[number], intake, number)
-        _combine_batch(model, intake.start, intake.stop)
+        _combine_batch(model)
         return
     for at in range(intake.start, intake.stop):
-        take_record(store, intake, at, first.work.record)
+        take_record(first, intake, at)
         record, answers = first.work.record, _needs_answer(intake, at, model.helpers.is_on)
         if answers:
             row = at * store.n_trees
@@ -111,7 +111,7 @@ def _admit_batch(model: Model) -> None:
             if not fits_unit(store, intake.weights[at]):
                 intake.stop = at
                 return
-            take_record(store, intake, at, first.work.record)
+            take_record(first, intake, at)
             admit(store, first.work.record, intake.targets[at], intake.weights[at])
 
 
@@ -123,7 +123,7 @@ def _run_tree(tree: Tree, intake: Intake, is_helped: bool) -> None:
     for at in range(intake.start, intake.stop):
         answer = row_of(intake.answers, at * tree.store.n_trees + tree.number)
         if _needs_answer(intake, at, is_helped):
-            take_record(tree.store, intake, at, tree.work.record)
+            take_record(tree, intake, at)
             _answer(tree, tree.work.record, answer, intake.asked[at])
         if intake.weights[at]:
             learn_next_row(tree, intake.asked[at] or is_helped, answer)
@@ -213,6 +213,8 @@ def _carry_out(model: Model, operation: int, record: int, target: float, number:
         _run_batch(model)
     elif operation == ADMIT:
         _admit_batch(model)
+    elif operation == COMBINE:
+        _combine_batch(model)
     else:
         _keep_up(model, operation, target, int(number))
     return DONE
@@ -222,7 +224,6 @@ def _operate(model: Model, operation: int, record: object, target: float, number
     """Carry out an operation.
 
     `record` is a dict. `number` is its weight, or the tree, row, class or count that is meant.
-    COMBINE takes the rows from `target` to just before `number`.
     """
     if operation <= TRY_LEARN and model.busy:
         return UNREAD
@@ -233,10 +234,7 @@ def _operate(model: Model, operation: int, record: object, target: float, number
     if operation == RUN_TREE:
         _run_tree(model.trees[int(number)], model.intake, model.helpers.is_on)
         return DONE
-    if operation == COMBINE:
-        _combine_batch(model, int(target), int(number))
-        return DONE
-    if model.unfinished:
+    if model.unfinished and operation != COMBINE:
         model.answered = False
         mend(model)
     model.unfinished = not model.store.frozen

@@ -168,14 +168,12 @@ def test_any_failed_allocation_leaves_a_whole_model(make, act, start, failing_al
 # numba reports what a kernel raises when it runs without the GIL.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("start", [0, 254], ids=["first", "census"])
-@pytest.mark.parametrize("kind", ["tree", "regressor", "forest"])
 def test_a_failed_allocation_in_any_thread_leaves_a_whole_model(
-    kind, start, failing_allocation, monkeypatch
+    start, failing_allocation, monkeypatch
 ):
     monkeypatch.setattr(running, "_THREADED_WORK", 1)
-    monkeypatch.setattr(running, "_FIRST_SLICE", 1)
     failures = map(failing_allocation, itertools.count())
-    assert assert_whole_after_failures(MODELS[kind], learn_frame, failures, start)
+    assert assert_whole_after_failures(MODELS["forest"], learn_frame, failures, start)
 
 
 @pytest.mark.parametrize("make", [ITIClassifier, ITIForestClassifier])

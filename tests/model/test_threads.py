@@ -1,4 +1,4 @@
-"""A frame that is shared out among threads gives what single records give."""
+"""A long frame, which runs in slices and threads, gives what single records give."""
 
 import subprocess
 import sys
@@ -12,7 +12,6 @@ from tests.model.test_promises import answer, answers_then_learns, frame_of
 
 MODELS = {
     "default": ITIClassifier,
-    "window": lambda: ITIClassifier(window=300),
     "regressor": lambda: ITIRegressor(window=3000),
     "forest": lambda: ITIForestClassifier(n_models=3, seed=1, window=500),
 }
@@ -20,7 +19,7 @@ MODELS = {
 
 @pytest.mark.parametrize("stream", [awkward_stream, sparse_stream])
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
-def test_helpers_that_lag_behind_the_trees_give_the_same_answers(make, stream, seeds):
+def test_slices_and_threads_change_no_answer(make, stream, seeds):
     for seed in seeds(2):
         single, batched = make(), make()
         finer = {1500: 0.5, 6000: 0.25, 6001: 0.125}

@@ -9,8 +9,7 @@ import math
 from streamtree.engine.jit.compiling import inlined, kernel
 from streamtree.engine.jit.primitives import least, part, resized, row_of
 from streamtree.engine.predicting.walking import child_that_fits, forecast, recall
-from streamtree.engine.tree.layout import LEAF, NONE, Intake, Store, Tree
-from streamtree.engine.tree.parts import Records
+from streamtree.engine.tree.layout import LEAF, NONE, Intake, Tree
 from streamtree.engine.tree.records import finish_row, put_value, start_row
 
 # Records that walk together: enough to overlap, and few enough for their values to stay in cache.
@@ -18,21 +17,21 @@ ABREAST = 256
 
 
 @inlined
-def _put(store: Store, record: Records, feature: int, value: float) -> None:
-    column = NONE if feature < 0 else store.features[feature].column
-    put_value(record, 0, column, feature, value)
+def _put(tree: Tree, feature: int, value: float) -> None:
+    column = NONE if feature < 0 else tree.store.features[feature].column
+    put_value(tree.work.record, 0, column, feature, value)
 
 
 @inlined
-def take_record(store: Store, intake: Intake, at: int, record: Records) -> None:
-    """Put one of the intake's records in `record`."""
-    entries = intake.entries
+def take_record(tree: Tree, intake: Intake, at: int) -> None:
+    """Put a record of the intake in `work.record`."""
+    record, entries = tree.work.record, intake.entries
     start_row(record, 0)
     for series in range(intake.features.length):
-        _put(store, record, intake.features[series], intake.values[series, at])
+        _put(tree, intake.features[series], intake.values[series, at])
     if entries.starts.length:
         for item in range(entries.starts[at], entries.starts[at + 1]):
-            _put(store, record, entries.keys[item], entries.values[item])
+            _put(tree, entries.keys[item], entries.values[item])
     finish_row(record, 0)
 
 
@@ -76,5 +75,5 @@ def answer_batch(tree: Tree, intake: Intake, number: int) -> None:
             answer = row_of(intake.answers, at * tree.store.n_trees + number)
             leaf = work.rows[at - first] if walks_abreast else NONE
             if intake.asked[at] and (leaf == NONE or not recall(tree, leaf, answer)):
-                take_record(tree.store, intake, at, work.record)
+                take_record(tree, intake, at)
                 forecast(tree, work.record, 0, answer)

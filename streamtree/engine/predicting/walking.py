@@ -19,7 +19,7 @@ from streamtree.engine.tree.layout import LEAF, MULTIWAY, NONE, THRESHOLD, Node,
 from streamtree.engine.tree.parts import Records
 from streamtree.engine.tree.records import tested_value
 from streamtree.engine.tree.routing import branch_of, child_at
-from streamtree.engine.tree.statistics import DEEP, held_amount, is_timeless, plain_answer
+from streamtree.engine.tree.statistics import held_amount, is_timeless, plain_answer
 from streamtree.engine.tree.workspace import Workspace
 from streamtree.engine.updating.growing import settle
 
@@ -200,8 +200,6 @@ def forecast(tree: Tree, records: Records, row: int, answer: Span[f64]) -> None:
 @inlined
 def went_timeless(tree: Tree) -> bool:
     """Return whether the last forecast went down to nodes whose review may be waiting."""
-    if not is_timeless(tree.store, DEEP):
-        return False  # and its trail may be in another thread's hands
     trail = tree.work.trail
     # The trail is breadth first, so its last node is its deepest.
     depth = tree.nodes[trail.nodes[trail.length - 1]].depth if trail.length else 0

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import io
+import logging
 import urllib.parse
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,6 +21,8 @@ from streamtree.loop.step import Step
 
 _SUFFIX = ".model"
 _MAX_FILE_NAME = 200
+
+log = logging.getLogger(__name__)
 
 
 class KeyedStep(Step):
@@ -80,6 +83,7 @@ class Origins:
         )
         self.settings = dataclasses.replace(first.settings, from_model=None)
         self.is_regression = first.model.is_regressor
+        self._has_warned = False
         self._image: bytes | None = None
         self._blank = self._first = _start(new_fields(self.settings, first.model))
         if source and not example:
@@ -97,7 +101,16 @@ class Origins:
             return _keyed(
                 read_model(io.BytesIO(self._image), settings.model), *self._first, settings
             )
-        if self._folder is None or not (path := model_file(self._folder, name)).exists():
+        if self._folder is None:
+            return None
+        if not (path := model_file(self._folder, name)).exists():
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning(
+                    "--from-model has no file %s, so that model starts blank, as do any others "
+                    "without one; was the folder saved under the same --per?",
+                    path.name,
+                )
             return None
         step = KeyedStep.from_settings(dataclasses.replace(settings, from_model=str(path)))
         step.share_fields()

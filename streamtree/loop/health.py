@@ -19,6 +19,10 @@ class Health:
     def beat(self) -> None:
         self._beat = time.monotonic()
 
+    @property
+    def waiting_for(self) -> str | None:
+        return self._stop.waiting_for or ("Kafka" if self.is_cut_off else None)
+
     def why_dead(self) -> str | None:
         """A job that waits for a service is alive: a restart would not help it."""
         if self._stop.waiting_for:
@@ -29,7 +33,7 @@ class Health:
     def why_unready(self) -> str | None:
         if self._stop.requested:
             return "stopping"
-        if service := self._stop.waiting_for or (self.is_cut_off and "Kafka"):
+        if service := self.waiting_for:
             return f"waiting for {service}"
         return self.hindrance or self._silence(STALLED_SECONDS)
 

@@ -57,6 +57,7 @@ class Metrics(Collector):
     def __init__(self, host: str, port: int, health: Health) -> None:
         self.values: Mapping[str, float | None] = {}
         self.checkpoint_time: float | None = None
+        self._health = health
         self._checks = {"/healthz": health.why_dead, "/readyz": health.why_unready}
         registry = CollectorRegistry()
         registry.register(self)
@@ -81,6 +82,8 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         values = dict(self.values)
+        if self._health.waiting_for == "Kafka":  # a loop that is held up hands nothing over
+            values["lag"] = None
         if self.checkpoint_time is not None:
             values["checkpoint_age_seconds"] = time.monotonic() - self.checkpoint_time
         for family, texts in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):

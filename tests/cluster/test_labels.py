@@ -202,6 +202,16 @@ def test_a_new_job_gives_each_key_the_model_that_was_saved_for_it(tmp_path):
     assert len(answers[0]) == 300 and answers[0].items() <= answers[1].items()
 
 
+def test_a_key_that_has_no_file_to_start_from_is_pointed_out_once(tmp_path, caplog):
+    first = Bench(save_model=str(tmp_path))
+    first.feed(keyed_stream(10, [b"a"]))
+    first.models.save(first.models.held)
+    second = Bench(from_model=str(tmp_path))
+    for key in (b"a", b"b", b"c"):
+        second.feed(keyed_stream(10, [key]))
+    assert caplog.text.count("starts blank") == 1 and "no file b.model" in caplog.text
+
+
 def test_every_key_can_start_from_the_model_of_a_run(tmp_path):
     history, saved = support.stream(200), str(tmp_path / "model")
     source = support.write_jsonl(tmp_path / "old.jsonl", history)

@@ -10,6 +10,7 @@ import pytest
 
 from streamtree.base.stop import Stop
 from streamtree.loop import health, starting
+from streamtree.loop.metrics import Metrics
 from streamtree.loop.progress import Progress
 from streamtree.loop.settings import Settings
 from tests.kafka.broker import free_port, wait_until
@@ -65,6 +66,15 @@ def test_a_loop_that_hangs_is_unready_and_then_dead_unless_it_waits(monkeypatch)
         stop.waiting_for = "Kafka"
         assert ask(port, "/healthz")[0] == 200
         assert ask(port, "/readyz") == (503, "waiting for Kafka")
+
+
+def test_a_job_that_is_held_up_by_kafka_reports_no_lag():
+    stop = Stop()
+    with contextlib.closing(Metrics("127.0.0.1", 0, health.Health(stop))) as metrics:
+        metrics.values = {"lag": 0, "records": 5}
+        assert len(list(metrics.collect())) == 2
+        stop.waiting_for = "Kafka"
+        assert [each.name for each in metrics.collect()] == ["streamtree_records"]
 
 
 @pytest.mark.parametrize("way", [("--log-format", "json"), ("--config", "job.toml")])

@@ -27,6 +27,14 @@ def cell_values(column: pl.Series) -> list[Any]:
     return values_of(as_text(column) if column.dtype == pl.Datetime else column)
 
 
+def spelled(column: pl.Series, conventions: Conventions) -> pl.Series:
+    """Return the cells as text for `plain_numbers`."""
+    text = as_text(column)
+    if column.dtype == MIXED and conventions.decimal == ",":
+        return text.str.replace(r"^.*\..*$", "odd")  # a bare number's mark is still a dot
+    return text
+
+
 class ColumnReader:
     """Reads one batch. `odd` gathers the values that were read one by one, for the remarks."""
 
@@ -53,7 +61,9 @@ class ColumnReader:
 
     def _numbers(self, stack: list[tuple[Field, pl.Series]], are_numbers: bool) -> Faces:
         height = len(stack[0][1])
-        cells = pl.concat([part if are_numbers else self._spelled(part) for _, part in stack])
+        cells = pl.concat(
+            [part if are_numbers else spelled(part, self._conventions) for _, part in stack]
+        )
         numbers = shortcuts.plain_numbers(cells.alias(""), self._conventions)
         features = {
             field.number: numbers.slice(place * height, height)
@@ -73,12 +83,6 @@ class ColumnReader:
                 rows = rows[dressed.is_null().to_numpy()]
             features |= self._with_rest(field, column, faces, rows)
         return features
-
-    def _spelled(self, column: pl.Series) -> pl.Series:
-        text = as_text(column)
-        if column.dtype == MIXED and self._conventions.decimal == ",":
-            return text.str.replace(r"^.*\..*$", "odd")  # a bare number's mark is still a dot
-        return text
 
     def _times(self, field: Field, column: pl.Series) -> Faces:
         if len(column) < FEW_CELLS // 10 and column.dtype != pl.Datetime:

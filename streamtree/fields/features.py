@@ -9,7 +9,7 @@ import polars as pl
 
 from streamtree.base.feature_names import face_of, word_of
 from streamtree.errors import SettingsError
-from streamtree.fields.columns import FEW_CELLS, ColumnReader, Faces, cell_values
+from streamtree.fields.columns import FEW_CELLS, ColumnReader, Faces, cell_values, spelled
 from streamtree.fields.conventions import Conventions, conventions_of
 from streamtree.fields.description import Description
 from streamtree.fields.field import Field
@@ -20,8 +20,8 @@ from streamtree.fields.likely_ids import LikelyIds
 from streamtree.fields.roles import Roles
 from streamtree.fields.shortcuts import plain_numbers
 from streamtree.fields.times import UNDECIDED, date_order, parts_of
-from streamtree.formats.cells import NUMBER, as_text, mixed, shown, types_of
-from streamtree.formats.decoded import Cells, Context, field_of, split_frame
+from streamtree.formats.cells import as_text, mixed, shown, types_of
+from streamtree.formats.decoded import Cells, Context, field_of, split_frame, without_thin_columns
 
 # Fields whose kind is kept, so that ever-new keys cannot fill the memory. All later ones are read
 # as fields that began with a number.
@@ -98,6 +98,8 @@ class Features:
     def read(self, frame: pl.DataFrame, errors: pl.Series, context: Context) -> pl.DataFrame:
         """Return a batch's features, and learn of the fields that are new in it."""
         columns, rare = split_frame(frame)
+        if rare is None:
+            columns, rare = without_thin_columns(columns, frame.height)
         # Without their names, since polars would take one such as `^a$` for a pattern.
         columns = {name: columns[name].alias("") for name in filter(self.is_read, columns)}
         if errors.null_count() < len(errors):  # a rejected record must leave no trace
@@ -142,13 +144,12 @@ class Features:
     ) -> Iterator[pl.DataFrame]:
         find = functools.cache(self.find)
         if len(cells.rows) >= FEW_CELLS:
-            is_number = types_of(cells.cells) == NUMBER
-            names = cells.names.filter(is_number).unique().to_list()
+            numbers = plain_numbers(spelled(cells.cells, conventions), conventions)
+            names = cells.names.filter(is_number := numbers.is_not_null()).unique().to_list()
             is_plain = is_number & cells.names.is_in(list(filter(self._keeps_numbers, names)))
-            plain, cells = cells.where(is_plain), cells.where(~is_plain)
-            numbers = plain_numbers(as_text(plain.cells).cast(pl.Float64), conventions)
-            table = pl.DataFrame({"row": plain.rows, "name": plain.names, "number": numbers})
-            yield table.drop_nulls().with_columns(category=pl.lit(None, pl.String))
+            table = pl.DataFrame({"row": cells.rows, "name": cells.names, "number": numbers})
+            yield table.filter(is_plain).with_columns(category=pl.lit(None, pl.String))
+            cells = cells.where(~is_plain)
         readings: list[Reading] = []
         for name, value in zip(cells.names.to_list(), cell_values(cells.cells), strict=True):
             if value is None or (field := find(name)) is None:
@@ -195,7 +196,7 @@ class Features:
         for name, (row, value, kind) in sorted(firsts.items(), key=lambda x: (x[1][0], x[0])):
             if self._is_new(name, context):
                 self._add(name, kind, value, context, sample)
-            if row and name in columns:
+            if name in columns and columns[name].slice(0, row).null_count() < row:
                 columns[name] = columns[name].clear(row).append(columns[name].slice(row))
         if rare is not None and silent:
             return rare.where(pl.Series(~np.isin(np.arange(len(rare.rows)), silent)))
@@ -263,7 +264,8 @@ def _only(column: pl.Series, keep: pl.Series) -> pl.Series:
 
 def _first_of_each(column: pl.Series) -> Iterator[tuple[int, Cell | None]]:
     """Yield the different values with their first rows. The first is nearly always enough."""
-    yield 0, cell_values(column.head(1))[0]
+    first = column.is_not_null().arg_max() or 0
+    yield first, cell_values(column.slice(first, 1))[0]
     rows = (as_text(column) + types_of(column).cast(pl.String)).arg_unique()
     yield from zip(rows.to_list(), cell_values(column.gather(rows)), strict=True)
 

@@ -27,7 +27,7 @@ class LikelyIds:
     def is_id(self, field: Field, column: pl.Series, *, is_sample: bool) -> bool:
         """Take more values of a watched field. Watching ends as soon as the answer is clear."""
         values = self.watched.pop(field)
-        values += as_text(column.head(_ENOUGH)).drop_nulls().to_list()
+        values += [text for text in as_text(column.head(_ENOUGH)).to_list() if text is not None]
         if len(set(values)) < len(values):
             return False
         if (

@@ -1,5 +1,6 @@
 """Decoded records, together with what their input says about how to read the cells."""
 
+import functools
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -145,7 +146,13 @@ def spread(height: int, rows: Any, cells: pl.Series) -> pl.Series:
     """Return a column that has these cells in these rows, and is null in the others."""
     places = np.full(height, len(rows), np.uint32)
     places[rows] = np.arange(len(rows))
-    return pl.concat([cells, cells.clear(1)]).gather(places)
+    return pl.concat([cells, _one_null(cells.dtype)]).gather(places)
+
+
+@functools.lru_cache(maxsize=64)
+def _one_null(dtype: Any) -> pl.Series:
+    """Making one takes polars longer than spreading a column does."""
+    return pl.Series(dtype=dtype).clear(1)
 
 
 def sparse_column(height: int, cells: Cells) -> pl.Series:
@@ -177,6 +184,24 @@ def split_frame(frame: pl.DataFrame) -> tuple[dict[str, pl.Series], Cells | None
         return columns, None
     rows, entries = entries_of(columns.pop(SPARSE).alias(""))
     return columns, Cells(rows, entries["name"], mixed(entries["text"], entries["type"]))
+
+
+def without_thin_columns(
+    columns: dict[str, pl.Series], height: int
+) -> tuple[dict[str, pl.Series], Cells | None]:
+    """Take the nearly empty columns of text out of a wide table, and return their cells."""
+    thin = {
+        name: column
+        for name, column in (columns.items() if len(columns) > _FEW_COLUMNS else ())
+        if (height - column.null_count()) * _ROWS_A_CELL < height and column.dtype == pl.String
+    }
+    if len(thin) < _FEW_COLUMNS:
+        return columns, None
+    stack = pl.concat(thin.values()).alias("")
+    places = stack.is_not_null().arg_true()
+    text, names = stack.drop_nulls(), pl.Series(list(thin)).gather(places // height)
+    rest = {name: column for name, column in columns.items() if name not in thin}
+    return rest, Cells(places % height, names, mixed(text, types_of(text)))
 
 
 def field_names(frame: pl.DataFrame) -> list[str]:

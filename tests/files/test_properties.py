@@ -236,6 +236,27 @@ def test_a_file_reads_alike_in_any_batches_and_across_restarts(monkeypatch, save
     assert rows == read(path, **options)
 
 
+@seeds
+def test_nearly_empty_columns_read_as_cells_just_as_they_do_as_columns(monkeypatch, save, seed):
+    rng = random.Random(seed)
+    pools = [rng.sample([*CELLS, "disk 7 is nearly full", "Red", "RED"], 3) for _ in range(90)]
+    shares = [rng.choice([0, 0.02, 0.08, 0.08, 0.1, 0.1]) if at > 4 else 0.9 for at in range(90)]
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [rng.choice(pool) * (rng.random() < p) for pool, p in zip(pools, shares, strict=True)]
+        + ["one too many"] * (row % 50 == 7)
+        for row in range(200)
+    )
+    path = save(",".join([*(f"c{at}" for at in range(88)), "id", "label\n"]) + text.getvalue())
+    options = {"decimal": rng.choice(".,"), "dates": "day-first", "header_line": 1}
+    results = []
+    for few_columns in (10, 100):
+        monkeypatch.setattr("streamtree.formats.decoded._FEW_COLUMNS", few_columns)
+        fields = Fields("label", id="id", ignore=["c9"], nominal=["c10"])
+        results.append((read(path, fields, limit=120, **options), fields.state()))
+    assert results[0] == results[1]
+
+
 SAMPLES = {
     "a.csv": 'x,when,note,label\n1.5,2024-01-02 03:04:05,"a, b",y\n2,2024-01-03 03:04:05,c,n\n',
     "a.jsonl": '{"x": [1, {"y": "2024-01-02"}], "label": "y"}\n{"x": 2.5, "label": 1}\n',

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +18,7 @@ from quixstreams.state.rocksdb import RocksDBOptions
 from streamtree.base.locations import parse_address
 from streamtree.base.records import LABELS, RECORDS
 from streamtree.base.stop import Stop, patiently, stop_on_signals
+from streamtree.base.task import Task
 from streamtree.cluster import quix
 from streamtree.cluster.bookmarks import Bookmarks
 from streamtree.cluster.ordering import RankedBuffer
@@ -114,19 +114,12 @@ class Worker:
 
         This one takes the signals, and asks the brokers whether they are there, as Quix never does.
         """
-        failures: list[BaseException] = []
-
-        def work() -> None:
-            try:
-                patiently(self._run, self._stop)
-            except BaseException as error:
-                failures.append(error)
+        thread = Task(patiently, self._run, self._stop, daemon=True)
 
         def ask() -> None:
             if thread.is_alive():
                 self._client.log_offsets(self._topics[RECORDS], range(self._partitions), end=True)
 
-        (thread := threading.Thread(target=work, daemon=True)).start()
         ask_at = time.monotonic() + REFRESH_SECONDS
         while thread.is_alive():
             if self._stop.requested and hasattr(self, "_app"):
@@ -135,8 +128,7 @@ class Worker:
                 patiently(ask, self._stop)
                 ask_at = time.monotonic() + REFRESH_SECONDS
             thread.join(POLL_SECONDS)
-        if failures:
-            raise failures[0]
+        thread.finish()
 
     def _run(self) -> None:
         """Join the group and work. Raise `Unavailable` if joining again may help."""

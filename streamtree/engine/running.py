@@ -4,8 +4,8 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable
 
+from streamtree.base.task import Task
 from streamtree.engine.handle import Engine
 from streamtree.engine.operations import ADMIT, COMBINE, MEND, RUN, RUN_TREE
 
@@ -13,26 +13,6 @@ from streamtree.engine.operations import ADMIT, COMBINE, MEND, RUN, RUN_TREE
 _THREADED_WORK = 2000
 # A batch runs in slices of about this long, and of so many records, to let Ctrl-C through.
 _SLICE_SECONDS, _FIRST_SLICE, _LONGEST_SLICE = 0.1, 256, 4096
-
-
-class _Task(threading.Thread):
-    """A call that starts at once. A pool would refuse it after the main thread has ended."""
-
-    def __init__(self, work: Callable[..., None], *arguments: object) -> None:
-        super().__init__(target=work, args=arguments, name="streamtree-engine")
-        self._failure: BaseException | None = None
-        self.start()
-
-    def run(self) -> None:
-        try:
-            super().run()
-        except BaseException as error:
-            self._failure = error
-
-    def finish(self) -> None:
-        self.join()
-        if self._failure:
-            raise self._failure
 
 
 class Runner:
@@ -55,7 +35,7 @@ class Runner:
             if len(engine.trees) > 1 and size * len(engine.trees) >= _THREADED_WORK:
                 # In a thread of their own, Ctrl-C cannot come between the steps.
                 turn = self._turn = object()
-                _Task(self._run_steps, turn).finish()
+                Task(self._run_steps, turn, daemon=False).finish()
             elif size < _FIRST_SLICE:
                 engine.call(RUN)
             else:
@@ -84,7 +64,7 @@ class Runner:
 
         with contextlib.ExitStack() as others:
             for _ in range(1, min(len(trees), os.process_cpu_count() or 1)):
-                others.callback(_Task(work).finish)
+                others.callback(Task(work, daemon=False).finish)
             work()
 
     def mend(self) -> None:

@@ -13,7 +13,6 @@ published. There are four kinds of entry:
 import collections
 import contextlib
 import logging
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -21,6 +20,7 @@ from typing import Any
 
 from streamtree.base import jsonio
 from streamtree.base.stop import GRACE_SECONDS, Stop, give_up_after_grace, patiently
+from streamtree.base.task import Task
 from streamtree.errors import FormatError, StreamtreeError, Unavailable
 from streamtree.kafka.client import (
     REQUEST_SECONDS,
@@ -160,17 +160,9 @@ class Journal:
 
     def _call(self, action: Callable[[Producer], None]) -> None:
         """Run an action on a thread that can be left behind: a commit may wait without limit."""
-        producer, failures = self._producer, []
+        producer = self._producer
         assert producer is not None
-
-        def run() -> None:
-            try:
-                action(producer)
-            except Exception as error:
-                failures.append(error)
-
-        thread = threading.Thread(target=run, daemon=True)
-        thread.start()
+        thread = Task(action, producer, daemon=True)
         deadline = time.monotonic() + TRANSACTION_SECONDS
         overdue = time.monotonic() + REQUEST_SECONDS
         while thread.is_alive() and time.monotonic() < deadline:
@@ -181,10 +173,10 @@ class Journal:
             # Not `grace_ends`: a slow batch may have used that up, though the broker is healthy.
             if self._stop.requested:
                 deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
-        if thread.is_alive() or failures:
+        if thread.is_alive() or thread.failure:
             self._producer = None
             producer.close()
-            raise failures[0] if failures else Unavailable("a transaction got no answer")
+            raise thread.failure or Unavailable("a transaction got no answer")
 
     def _encode(self, entry: Entry) -> Outgoing:
         return Outgoing(self.topic, [None], [jsonio.dumps({"version": VERSION, **entry})], 0)

@@ -134,6 +134,11 @@ def open_feed(
                 inputs[side] = FileInput(files, settings.time, is_merged=bool(settings.labels))
             stack.callback(inputs[side].close)
         has_times = settings.time or len(topics) == len(inputs)
+        if settings.labels and not has_times:
+            log.warning(
+                "without --time, records and labels are read in turns; if labels take a while, "
+                "give it, or the model may learn them sooner than it could have"
+            )
         yield Feed(
             inputs,
             topics,

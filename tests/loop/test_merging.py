@@ -78,6 +78,13 @@ def test_two_files_are_merged_by_time(size, monkeypatch):
     assert answers() == honest_answers(records, 40)
 
 
+def test_two_files_without_times_are_said_to_be_read_in_turns():
+    write_late_labels(50, 4)
+    assert "read in turns" not in run(*JOB).log
+    place = JOB.index("--time")
+    assert "read in turns" in run(*JOB[:place], *JOB[place + 2 :], "--overwrite").log
+
+
 def test_one_wrong_date_lets_no_label_overtake_the_records():
     records = write_late_labels(400, 40)
     records[100]["at"] += 10**8

@@ -40,9 +40,9 @@ class Threshold:
     def of_run(cls, run: dict[str, Any]) -> Threshold | None:
         """Return the threshold of the job that wrote a snapshot, if it had one."""
         probability, positive = run.get("threshold"), run.get("positive")
-        return (
-            None if None in (probability, positive) else cls(float(run["threshold"]), positive, {})
-        )
+        if probability is None or positive is None:
+            return None
+        return cls(float(probability), positive, {})
 
     def count(self, label: Label, change: int = 1) -> None:
         key = label_key(label)

@@ -91,7 +91,13 @@ def take(decoded: Decoded, rows: Any) -> Decoded:
 
 
 def nulls(length: int, dtype: Any = pl.String) -> pl.Series:
-    return pl.Series([None], dtype=dtype).new_from_index(0, length)
+    return _one_null(dtype).new_from_index(0, length)
+
+
+@functools.lru_cache(maxsize=64)
+def _one_null(dtype: Any) -> pl.Series:
+    """Making one takes polars longer than spreading a column does."""
+    return pl.Series(dtype=dtype).clear(1)
 
 
 def with_reasons(errors: pl.Series, reasons: Mapping[int, str]) -> pl.Series:
@@ -147,12 +153,6 @@ def spread(height: int, rows: Any, cells: pl.Series) -> pl.Series:
     places = np.full(height, len(rows), np.uint32)
     places[rows] = np.arange(len(rows))
     return pl.concat([cells, _one_null(cells.dtype)]).gather(places)
-
-
-@functools.lru_cache(maxsize=64)
-def _one_null(dtype: Any) -> pl.Series:
-    """Making one takes polars longer than spreading a column does."""
-    return pl.Series(dtype=dtype).clear(1)
 
 
 def sparse_column(height: int, cells: Cells) -> pl.Series:

@@ -59,14 +59,15 @@ def open_table(head: list[bytes], context: Context, usual_delimiter: str | None)
         del rows[0].cells[width:]
     top = rows[0] if options.header_line else _first_table_row(rows)
     below = [row for row in rows if row.start > top.start and row.cells != top.cells]
+    may_be_header = False
     if options.header_line or options.no_header:
         has_header = not options.no_header
     elif options.columns:
         has_header = top.cells == list(options.columns) or _heads_numbers(top, below)
+        may_be_header = not has_header and _is_header(top, below)
     else:
         has_header = _is_header(top, below)
     units = None
-    may_be_header = not (has_header or options.no_header) and _is_header(top, below)
     if has_header:
         _require_utf8(head[top.start : top.end])
         if below and _holds_units(below[0], below[1:]):

@@ -134,7 +134,8 @@ def open_feed(
                 inputs[side] = FileInput(files, settings.time, is_merged=bool(settings.labels))
             stack.callback(inputs[side].close)
         has_times = settings.time or len(topics) == len(inputs)
-        if settings.labels and not has_times:
+        turns = Turns(late) if settings.labels and not has_times else None
+        if turns:
             log.warning(
                 "without --time, records and labels are read in turns; if labels take a while, "
                 "give it, or the model may learn them sooner than it could have"
@@ -142,7 +143,7 @@ def open_feed(
         yield Feed(
             inputs,
             topics,
-            turns=Turns(late) if settings.labels and not has_times else None,
+            turns=turns,
             checksums=client is not None,
             guarded=(settings.is_lasting or settings.is_endless) and not settings.skip_bad,
         )

@@ -165,8 +165,24 @@ class LocalBroker(Broker):
             self.signal(signal.SIGKILL)
             self._process.wait()
 
+    def _pid(self):
+        return int(Path(self._environment["KAFKA_LOCAL_DIR"], "kafka.pid").read_text())
+
     def signal(self, number):
-        os.kill(int(Path(self._environment["KAFKA_LOCAL_DIR"], "kafka.pid").read_text()), number)
+        os.kill(self._pid(), number)
+
+    def hang(self):
+        """On a busy machine, its threads go on answering for a moment after the signal."""
+        self.signal(signal.SIGSTOP)
+
+        def has_stopped(task):
+            try:
+                return (task / "stat").read_text().rpartition(")")[2].split()[0] == "T"
+            except FileNotFoundError, ProcessLookupError:  # the thread has ended
+                return True
+
+        tasks = Path(f"/proc/{self._pid()}/task")
+        wait_until(lambda: all(map(has_stopped, tasks.iterdir())), "the broker to stop")
 
 
 class ContainerBroker(Broker):

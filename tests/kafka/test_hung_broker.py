@@ -55,7 +55,7 @@ def test_jobs_say_that_they_wait_can_be_stopped_and_go_on_exactly(broker, tmp_pa
         client = stack.enter_context(contextlib.closing(ConfluentClient(broker.servers, {}, "t")))
         client.log_offsets(runs[0].input, [0], end=True)
 
-        broker.signal(signal.SIGSTOP)
+        broker.hang()
         for process in busy.values():
             process.handle.send_signal(signal.SIGCONT)
         with pytest.raises(Unavailable):
